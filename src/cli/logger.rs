@@ -1,0 +1,56 @@
+//! Log lines on standard error, with the prefix that callers of simpleperf match on.
+
+use std::io::Write;
+
+use clap::ValueEnum;
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+/// The least severe kind of message to print.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Severity {
+    Verbose,
+    Debug,
+    Info,
+    Warning,
+    Error,
+    Fatal,
+}
+
+struct Logger;
+
+impl Log for Logger {
+    fn enabled(&self, _: &Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &Record) {
+        let letter = match record.level() {
+            Level::Trace => 'V',
+            Level::Debug => 'D',
+            Level::Info => 'I',
+            Level::Warn => 'W',
+            Level::Error => 'E',
+        };
+        let file = record.file().and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or("?");
+        let line = record.line().unwrap_or(0);
+        // One write, so that a workload's output cannot split the line. If it fails, there is
+        // nowhere left to say so.
+        let text = format!("simpleperf {letter} {file}:{line}] {}\n", record.args());
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+
+    fn flush(&self) {}
+}
+
+/// Installs the logger, or changes its level if it is installed already.
+pub fn set_severity(severity: Severity) {
+    let _ = log::set_logger(&Logger);
+    log::set_max_level(match severity {
+        Severity::Verbose => LevelFilter::Trace,
+        Severity::Debug => LevelFilter::Debug,
+        Severity::Info => LevelFilter::Info,
+        Severity::Warning => LevelFilter::Warn,
+        Severity::Error => LevelFilter::Error,
+        Severity::Fatal => LevelFilter::Off,
+    });
+}

@@ -1,0 +1,114 @@
+//! The command line. Each subcommand turns its arguments into a validated config and runs it.
+
+mod logger;
+mod output;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use logger::Severity;
+
+/// A CPU profiler for Android and Linux.
+#[derive(Parser)]
+#[command(
+    name = "simpleperf",
+    bin_name = "simpleperf",
+    args_override_self = true,
+    disable_help_flag = true,
+    disable_help_subcommand = true,
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// Print help
+    #[arg(short, long, global = true, help_heading = "Common options")]
+    help: bool,
+
+    /// The least severe messages to print [default: info]
+    #[arg(long, value_name = "LEVEL", global = true, help_heading = "Common options")]
+    log: Option<Severity>,
+
+    /// Print the version
+    #[arg(long, global = true, help_heading = "Common options")]
+    version: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print help for simpleperf or for one subcommand
+    Help {
+        /// The subcommand to explain
+        subcommand: Option<String>,
+    },
+}
+
+/// Runs the program with `args`, of which the first is the program's name.
+///
+/// An error is logged and gives exit code 1. A closed standard output is not an error.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    logger::set_severity(Severity::Info);
+    let mut out = BufWriter::with_capacity(1 << 16, output::Stdout::default());
+    let result = run(args, &mut out);
+    let flushed = out.flush();
+    match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
+        Ok(code) => code,
+        Err(_) if out.get_ref().was_closed() => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
+    let matches = Cli::command().try_get_matches_from(args).map_err(usage_error)?;
+    let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
+    logger::set_severity(cli.log.unwrap_or(Severity::Info));
+    if cli.version {
+        log::info!("Simpleperf version {}", env!("CARGO_PKG_VERSION"));
+        return Ok(ExitCode::SUCCESS);
+    }
+    // Subcommands whose flags depend on their order read it from `_matches`.
+    let (Some(command), Some((_, _matches)), false) = (cli.command, matches.subcommand(), cli.help)
+    else {
+        print_help(matches.subcommand_name(), out)?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    match command {
+        Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_help(subcommand: Option<&str>, out: &mut dyn Write) -> Result<()> {
+    let mut root = Cli::command();
+    root.build();
+    let command = match subcommand {
+        Some(name) => root.find_subcommand_mut(name).with_context(|| {
+            format!("unknown subcommand '{name}'; `simpleperf help` lists them")
+        })?,
+        None => &mut root,
+    };
+    Ok(write!(out, "{}", command.render_help())?)
+}
+
+/// Folds clap's complaint and its tips into one log line.
+fn usage_error(error: clap::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let complaint: Vec<&str> = text
+        .lines()
+        .map(|line| line.trim().trim_start_matches("error: "))
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+        .filter(|line| !line.is_empty() && !line.contains("as a value, use"))
+        .collect();
+    let complaint = complaint.join(" ").replace(" tip: ", "; ");
+    anyhow!("{complaint}. Try `simpleperf help [SUBCOMMAND]`.")
+}

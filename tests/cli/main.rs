@@ -1,0 +1,5 @@
+//! Tests that run the `simpleperf` binary as its users do.
+
+mod harness;
+
+mod frame;
