@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 mod arch;
+mod events;
 mod perfdata;
 
 pub mod cli;

@@ -1,0 +1,60 @@
+//! The events that the kernel numbers itself: hardware, software and cache events.
+
+use crate::perfdata::event_type::{HARDWARE, HW_CACHE, SOFTWARE};
+
+/// Names in the order of their `config` values.
+const HARDWARE_NAMES: [&str; 9] = [
+    "cpu-cycles",
+    "instructions",
+    "cache-references",
+    "cache-misses",
+    "branch-instructions",
+    "branch-misses",
+    "bus-cycles",
+    "stalled-cycles-frontend",
+    "stalled-cycles-backend",
+];
+const SOFTWARE_NAMES: [&str; 9] = [
+    "cpu-clock",
+    "task-clock",
+    "page-faults",
+    "context-switches",
+    "cpu-migrations",
+    "minor-faults",
+    "major-faults",
+    "alignment-faults",
+    "emulation-faults",
+];
+
+// A cache event's `config` holds one byte each for the cache, the operation and whether it missed.
+const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
+const CACHE_OPERATIONS: [[&str; 2]; 3] =
+    [["loads", "load-misses"], ["stores", "store-misses"], ["prefetches", "prefetch-misses"]];
+
+/// The name of a hardware, software or cache event.
+pub fn builtin_name(kind: u32, config: u64) -> Option<String> {
+    let index = usize::try_from(config).ok()?;
+    match kind {
+        HARDWARE => HARDWARE_NAMES.get(index).map(|&name| name.to_owned()),
+        SOFTWARE => SOFTWARE_NAMES.get(index).map(|&name| name.to_owned()),
+        HW_CACHE => {
+            let cache = CACHES.get(index & 0xff)?;
+            let operation = CACHE_OPERATIONS.get(index >> 8 & 0xff)?.get(index >> 16)?;
+            Some(format!("{cache}-{operation}"))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_the_kernels() {
+        assert_eq!(builtin_name(HARDWARE, 4).unwrap(), "branch-instructions");
+        assert_eq!(builtin_name(SOFTWARE, 6).unwrap(), "major-faults");
+        assert_eq!(builtin_name(HW_CACHE, 0x01_01_03).unwrap(), "dTLB-store-misses");
+        assert_eq!(builtin_name(HW_CACHE, 0x02_00_00), None);
+    }
+}
