@@ -6,6 +6,7 @@
 #![allow(dead_code)]
 
 mod arch;
+mod demangle;
 mod events;
 mod perfdata;
 

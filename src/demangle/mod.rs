@@ -1,0 +1,20 @@
+//! Turns the names in symbol tables back into the names in the source.
+
+mod rust;
+
+use std::borrow::Cow;
+
+/// Android's dynamic linker gives its own symbols this prefix, to tell them from libc's.
+const LINKER_PREFIX: &str = "__dl_";
+
+/// The readable form of a symbol's name. A name that is not mangled, or is damaged, stays as it is.
+pub fn demangle(name: &str) -> Cow<'_, str> {
+    match name.strip_prefix(LINKER_PREFIX) {
+        Some(name) => ["[linker]", &in_any_language(name)].concat().into(),
+        None => in_any_language(name),
+    }
+}
+
+fn in_any_language(name: &str) -> Cow<'_, str> {
+    rust::demangle(name).map_or(Cow::Borrowed(name), Cow::Owned)
+}
