@@ -1,0 +1,26 @@
+//! The static binaries start on a phone, with no /tmp and in a folder that they cannot write.
+
+use crate::device::{Device, User};
+use crate::{assert_has, require};
+
+fn starts(binary: &str) {
+    let device = require!(Device::connect());
+    require!(device.binary(binary));
+    for user in User::ALL {
+        let version = device.run(user, &format!("cd / && {binary} --version"));
+        assert_eq!(version.code, Some(0), "{}", version.stderr);
+        assert_has!(version.stderr, "] Simpleperf version ");
+        assert_eq!(device.run(user, &format!("{binary} frobnicate")).code, Some(1));
+        assert_has!(device.ok(user, &format!("{binary} help")), "Usage: ");
+    }
+}
+
+#[test]
+fn the_arm64_binary_starts() {
+    starts("simpleperf");
+}
+
+#[test]
+fn the_arm_binary_starts() {
+    starts("simpleperf32");
+}
