@@ -34,6 +34,7 @@ impl Skip {
         match self {
             Skip::Missing(reason) if in_ci => panic!("CI must be able to run this test: {reason}"),
             // Written past the test runner's capture, so that the skip is seen.
+            #[allow(clippy::explicit_write)]
             Skip::Missing(reason) | Skip::Optional(reason) => {
                 writeln!(std::io::stderr(), "skipped a test in {module}: {reason}").unwrap();
             }
