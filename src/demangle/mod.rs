@@ -1,6 +1,9 @@
 //! Turns the names in symbol tables back into the names in the source.
 
+mod itanium;
 mod rust;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
@@ -16,5 +19,5 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 }
 
 fn in_any_language(name: &str) -> Cow<'_, str> {
-    rust::demangle(name).map_or(Cow::Borrowed(name), Cow::Owned)
+    rust::demangle(name).or_else(|| itanium::demangle(name)).map_or(Cow::Borrowed(name), Cow::Owned)
 }
