@@ -32,7 +32,9 @@ fn compare(library: &str) {
     let (mangled, expected) = match names_in(library) {
         Ok(names) => names,
         Err(reason) if std::env::var("CI").is_ok_and(|ci| ci == "true") => panic!("{reason}"),
-        Err(reason) => return eprintln!("skipped: cannot list the names in {library}: {reason}"),
+        // Written past the test runner's capture, so that the skip is seen.
+        #[allow(clippy::explicit_write)]
+        Err(reason) => return writeln!(std::io::stderr(), "skipped {library}: {reason}").unwrap(),
     };
     let total = mangled.lines().count();
     assert!(total > 1000, "{library} has only {total} C++ names");
