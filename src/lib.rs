@@ -3,11 +3,18 @@
 //! The product is the command line, which [`cli::main`] runs. `docs/architecture.md` shows the
 //! modules behind it and the way data flows through them.
 
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 mod arch;
+mod build_id;
+mod bytes;
+mod csv;
 mod demangle;
 mod events;
+mod intern;
+mod json;
 mod perfdata;
+mod text;
+mod zstd;
 
 pub mod cli;

@@ -1,6 +1,30 @@
 //! The perf.data file format. `docs/file-format.md` describes the bytes.
 
 mod attr;
+pub mod encode;
+mod feature;
+mod files;
+mod header;
+mod merge;
+mod order;
+mod reader;
+mod record;
+mod sample;
+mod source;
+mod stream;
+mod writer;
 
-#[allow(unused_imports)]
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType, event_type};
+pub use feature::{BuildIdEntry, EmbeddedFile, Feature, Features, MetaInfo};
+pub use files::{FileKind, FileSymbols, RecordedSymbol};
+pub use header::{Header, Section};
+pub use merge::merge;
+pub use reader::{Event, Recording};
+pub use record::{
+    CpuMode, JoinedChain, Mmap, RawRecord, Record, RecordHeader, SampleId, Task, UnwindingResult,
+    kind,
+};
+pub use sample::{Branch, Counters, Registers, Sample, StackCopy, context};
+pub use source::Source;
+pub use stream::Records;
+pub use writer::Writer;

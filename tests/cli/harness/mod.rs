@@ -36,7 +36,8 @@ impl Skip {
             // Written past the test runner's capture, so that the skip is seen.
             #[allow(clippy::explicit_write)]
             Skip::Missing(reason) | Skip::Optional(reason) => {
-                writeln!(std::io::stderr(), "skipped a test in {module}: {reason}").unwrap();
+                let line = format!("skipped a test in {module}: {reason}\n");
+                std::io::stderr().write_all(line.as_bytes()).unwrap();
             }
         }
     }

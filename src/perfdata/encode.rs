@@ -1,0 +1,162 @@
+//! Building records. Each function replaces the contents of `out` with one record.
+
+use super::{
+    Attr, CpuMode, Feature, Mmap, RecordHeader, Sample, SampleId, SampleType, Task,
+    UnwindingResult, kind,
+};
+use crate::bytes::Put;
+
+/// The most that the 16-bit size of a record allows, in whole words.
+pub const MAX_RECORD_SIZE: usize = 0xfff8;
+
+/// Begins the body of a record that carries a piece of a feature section.
+pub(super) const CHECKPOINT_MAGIC: &[u8; 4] = b"ckpt";
+
+pub(super) fn record(out: &mut Vec<u8>, kind: u32, misc: u16, body: impl FnOnce(&mut Vec<u8>)) {
+    out.clear();
+    out.put_u64(0);
+    body(out);
+    let header = RecordHeader { kind, misc, size: out.len() as u32 };
+    out[..RecordHeader::SIZE].copy_from_slice(&header.encode());
+}
+
+fn put_sample_id(out: &mut Vec<u8>, attr: &Attr, id: &SampleId) {
+    let present = SampleId::fields(attr);
+    for (field, value) in [
+        (SampleType::TID, u64::from(id.pid) | u64::from(id.tid) << 32),
+        (SampleType::TIME, id.time),
+        (SampleType::ID, id.id),
+        (SampleType::STREAM_ID, id.stream_id),
+        (SampleType::CPU, id.cpu.into()),
+        (SampleType::IDENTIFIER, id.id),
+    ] {
+        if present.contains(field) {
+            out.put_u64(value);
+        }
+    }
+}
+
+pub fn mmap(out: &mut Vec<u8>, mmap: &Mmap, attr: &Attr, id: &SampleId) {
+    let kind = if mmap.is_mmap2 { kind::MMAP2 } else { kind::MMAP };
+    let CpuMode(misc) = if mmap.in_kernel { CpuMode::KERNEL } else { CpuMode::USER };
+    record(out, kind, misc, |out| {
+        [mmap.pid, mmap.tid].into_iter().for_each(|field| out.put_u32(field));
+        [mmap.start, mmap.len, mmap.file_offset].into_iter().for_each(|field| out.put_u64(field));
+        if mmap.is_mmap2 {
+            [mmap.major, mmap.minor].into_iter().for_each(|field| out.put_u32(field));
+            [mmap.inode, mmap.inode_generation].into_iter().for_each(|field| out.put_u64(field));
+            [mmap.prot, mmap.flags].into_iter().for_each(|field| out.put_u32(field));
+        }
+        out.put_padded(mmap.path, 8);
+        put_sample_id(out, attr, id);
+    });
+}
+
+/// Names the thread that `id` tells.
+pub fn comm(out: &mut Vec<u8>, name: &[u8], attr: &Attr, id: &SampleId) {
+    record(out, kind::COMM, 0, |out| {
+        out.put_u32(id.pid);
+        out.put_u32(id.tid);
+        out.put_padded(name, 8);
+        put_sample_id(out, attr, id);
+    });
+}
+
+pub fn fork(out: &mut Vec<u8>, task: &Task, attr: &Attr, id: &SampleId) {
+    record(out, kind::FORK, 0, |out| {
+        [task.pid, task.parent_pid, task.tid, task.parent_tid]
+            .into_iter()
+            .for_each(|field| out.put_u32(field));
+        out.put_u64(id.time);
+        put_sample_id(out, attr, id);
+    });
+}
+
+pub fn lost(out: &mut Vec<u8>, count: u64, attr: &Attr, id: &SampleId) {
+    record(out, kind::LOST, 0, |out| {
+        out.put_u64(id.id);
+        out.put_u64(count);
+        put_sample_id(out, attr, id);
+    });
+}
+
+/// `sample` with `chain` as its call chain, with its `ip` and `mode` as they now are, and without
+/// registers and stack. A chain that is too long for a record loses its outermost frames.
+pub fn sample_with_chain(
+    out: &mut Vec<u8>,
+    attr: &Attr,
+    misc: u16,
+    sample: &Sample,
+    chain: &[u64],
+) {
+    record(out, kind::SAMPLE, misc & !CpuMode::MASK | sample.mode.0, |out| {
+        let ip_at = out.len() + 8 * usize::from(attr.sample_type.contains(SampleType::IDENTIFIER));
+        out.extend_from_slice(sample.before_chain);
+        if attr.sample_type.contains(SampleType::IP) {
+            out[ip_at..][..8].copy_from_slice(&sample.ip.to_le_bytes());
+        }
+        let room = MAX_RECORD_SIZE.saturating_sub(out.len() + 8 + sample.after_chain.len()) / 8;
+        let chain = &chain[..chain.len().min(room)];
+        out.put_u64(chain.len() as u64);
+        out.extend(chain.iter().flat_map(|address| address.to_le_bytes()));
+        out.extend_from_slice(sample.after_chain);
+    });
+}
+
+pub fn unwinding_result(out: &mut Vec<u8>, result: &UnwindingResult) {
+    let UnwindingResult { registers, stack, .. } = result;
+    record(out, kind::UNWINDING_RESULT, 0, |out| {
+        [result.time, result.used_time, result.error_code, result.error_addr]
+            .into_iter()
+            .chain([result.stack_start, result.stack_end, registers.abi, registers.mask])
+            .chain(registers.values.iter())
+            .for_each(|field| out.put_u64(field));
+        out.put_u64(stack.bytes.len() as u64);
+        if !stack.bytes.is_empty() {
+            out.extend_from_slice(stack.bytes);
+            out.put_u64(stack.filled);
+        }
+        out.put_u64(result.ips.len() as u64);
+        out.extend_from_slice(result.ips.as_bytes());
+        out.extend_from_slice(result.sps.as_bytes());
+    });
+}
+
+/// Gives more ids to events: pairs of an event's index and an id.
+pub fn event_ids(out: &mut Vec<u8>, ids: &[(usize, u64)]) {
+    record(out, kind::EVENT_ID, 0, |out| {
+        out.put_u64(ids.len() as u64);
+        for &(event, id) in ids {
+            out.put_u64(event as u64);
+            out.put_u64(id);
+        }
+    });
+}
+
+pub fn tracing_data(out: &mut Vec<u8>, data: &[u8]) {
+    blob(out, kind::TRACING_DATA, data, 64);
+}
+
+pub fn kernel_symbols(out: &mut Vec<u8>, kallsyms: &[u8]) {
+    blob(out, kind::KERNEL_SYMBOL, kallsyms, 8);
+}
+
+fn blob(out: &mut Vec<u8>, kind: u32, data: &[u8], align: usize) {
+    record(out, kind, 0, |out| {
+        out.put_u32(data.len() as u32);
+        let end = out.len() + data.len().next_multiple_of(align);
+        out.extend_from_slice(data);
+        out.resize(end, 0);
+    });
+}
+
+/// Carries `piece` of a feature inside the data section, for a file that is never finished. Every
+/// other reader takes the record for the end of a round, and skips it.
+pub(super) fn checkpoint(out: &mut Vec<u8>, feature: Feature, piece: &[u8]) {
+    record(out, kind::FINISHED_ROUND, 0, |out| {
+        out.extend_from_slice(CHECKPOINT_MAGIC);
+        out.put_u32(feature.0.into());
+        out.put_u64(piece.len() as u64);
+        out.put_padded(piece, 8);
+    });
+}
