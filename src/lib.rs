@@ -6,6 +6,7 @@
 #![allow(dead_code, unused_imports, unused_macros)]
 
 mod arch;
+mod binary;
 mod build_id;
 mod bytes;
 mod csv;
@@ -14,6 +15,8 @@ mod events;
 mod intern;
 mod json;
 mod perfdata;
+mod process;
+mod symbols;
 mod text;
 mod zstd;
 

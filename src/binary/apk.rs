@@ -1,0 +1,82 @@
+//! Files inside an APK. Android maps libraries and dex files straight out of the archive, and
+//! recordings name them `base.apk!/lib/arm64-v8a/libfoo.so`.
+
+use std::io::Read;
+
+use anyhow::{Context, Result};
+use rawzip::{CompressionMethod, ZipArchive};
+
+use crate::bytes::Bytes;
+use crate::text;
+
+/// One file in an archive.
+pub struct Entry {
+    pub name: String,
+    /// Where its data begins in the archive.
+    pub offset: u64,
+    data: Bytes,
+    /// Its claimed size when inflated, unless it is stored as it is.
+    inflated_size: Option<u64>,
+}
+
+impl Entry {
+    /// The contents, inflated if need be.
+    pub fn contents(&self) -> Result<Bytes> {
+        let Some(size) = self.inflated_size else { return Ok(self.data.clone()) };
+        let mut contents = Vec::new();
+        flate2::read::DeflateDecoder::new(&self.data[..]).take(size).read_to_end(&mut contents)?;
+        Ok(contents.into())
+    }
+}
+
+/// Splits `archive!/entry`.
+pub fn split_path(path: &str) -> Option<(&str, &str)> {
+    path.split_once("!/")
+}
+
+/// The entry called `name`.
+pub fn entry_named(apk: &Bytes, name: &str) -> Result<Entry> {
+    find(apk, |entry_name, _| entry_name == name.as_bytes())?
+        .with_context(|| format!("it has no {name}"))
+}
+
+/// The entry, stored without compression, whose data holds `offset`.
+pub fn entry_at(apk: &Bytes, offset: u64) -> Option<Entry> {
+    // The central directory alone says which entries are near, without touching the others' pages.
+    const LONGEST_HEADER: u64 = 30 + 2 * 0xffff;
+    let archive = ZipArchive::from_slice(&apk[..]).ok()?;
+    let mut headers = archive.entries();
+    while let Some(header) = headers.next_entry().ok()? {
+        let distance = offset.checked_sub(header.local_header_offset());
+        if header.compression_method() == CompressionMethod::STORE
+            && distance
+                .is_some_and(|it| it < header.compressed_size_hint().saturating_add(LONGEST_HEADER))
+            && let Ok(entry) = archive.get_entry(header.wayfinder())
+            && let (start, end) = entry.compressed_data_range()
+            && (start..end).contains(&offset)
+        {
+            return find(apk, |_, at| at == header.local_header_offset()).ok()?;
+        }
+    }
+    None
+}
+
+/// The first entry whose name and header offset satisfy `is_wanted`.
+fn find(apk: &Bytes, is_wanted: impl Fn(&[u8], u64) -> bool) -> Result<Option<Entry>> {
+    let archive = ZipArchive::from_slice(&apk[..]).context("it is not a zip archive")?;
+    let mut headers = archive.entries();
+    while let Some(header) = headers.next_entry()? {
+        let path = header.file_path();
+        if is_wanted(path.as_ref(), header.local_header_offset()) {
+            let (start, end) = archive.get_entry(header.wayfinder())?.compressed_data_range();
+            let is_stored = header.compression_method() == CompressionMethod::STORE;
+            return Ok(Some(Entry {
+                name: text::decode(path.as_ref()).into_owned(),
+                offset: start,
+                data: apk.part(start, end - start).context("it is cut short")?,
+                inflated_size: (!is_stored).then_some(header.uncompressed_size_hint()),
+            }));
+        }
+    }
+    Ok(None)
+}

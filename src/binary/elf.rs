@@ -1,0 +1,348 @@
+//! ELF files: their layout, sections and function symbols.
+
+use std::io::Read;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+
+use super::{SymbolTable, SymbolTableBuilder, apk};
+use crate::arch::Arch;
+use crate::build_id::BuildId;
+use crate::bytes::{Bytes, Cursor, until_nul};
+use crate::{text, zstd};
+
+/// The most that one compressed section may grow to.
+const MAX_INFLATED_SIZE: u64 = 4 << 30;
+
+/// A program header.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    pub kind: elf::ProgramType,
+    pub is_executable: bool,
+    pub offset: u64,
+    pub vaddr: u64,
+    pub file_size: u64,
+}
+
+/// A section header.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    pub vaddr: u64,
+    pub offset: u64,
+    pub size: u64,
+    kind: elf::SectionType,
+    link: u32,
+    is_compressed: bool,
+}
+
+/// Which of a file's symbols to take.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SymbolKinds {
+    /// Functions, and the labels of assembly code.
+    Code,
+    Functions,
+    /// The code in `.text` alone. In a kernel module, every section begins at address 0.
+    TextSection,
+}
+
+/// A little-endian ELF file of either width.
+pub struct Elf {
+    data: Bytes,
+    is_64_bit: bool,
+    machine: elf::Machine,
+    entry_point: u64,
+    segments: Vec<Segment>,
+    sections: Vec<Section>,
+    mini_debug_info: OnceLock<Option<Box<Elf>>>,
+}
+
+impl Elf {
+    /// Opens a file, a library in an APK (`base.apk!/lib/x.so`), or one image in a file of JIT
+    /// code (`perf.data_jit_app_cache:START-END`).
+    pub fn open(path: &str) -> Result<Elf> {
+        let map = |path| Bytes::map_file(&text::to_path(path));
+        let jit_image = path
+            .rsplit_once(':')
+            .filter(|(file, _)| file.ends_with("_cache"))
+            .and_then(|(file, range)| {
+                let (start, end) = range.split_once('-')?;
+                Some((file, start.parse::<u64>().ok()?, end.parse::<u64>().ok()?))
+            });
+        Elf::parse(match (apk::split_path(path), jit_image) {
+            (Some((archive, name)), _) => apk::entry_named(&map(archive)?, name)?.contents()?,
+            (_, Some((file, start, end))) => {
+                map(file)?.part(start, end.wrapping_sub(start)).context("it is cut short")?
+            }
+            _ => map(path)?,
+        })
+    }
+
+    pub fn parse(data: Bytes) -> Result<Elf> {
+        ensure!(data.starts_with(&elf::ELFMAG), "it is not an ELF file");
+        let parse = match data.get(4) {
+            Some(2) => Elf::parse_as::<FileHeader64<Le>>,
+            _ => Elf::parse_as::<FileHeader32<Le>>,
+        };
+        parse(data).map_err(|error| anyhow!("it is a damaged ELF file: {error}"))
+    }
+
+    fn parse_as<H: FileHeader<Endian = Le>>(data: Bytes) -> object::Result<Elf> {
+        let header = H::parse(&data[..])?;
+        header.endian()?;
+        let segment = |it: &H::ProgramHeader| Segment {
+            kind: it.p_type(Le),
+            is_executable: it.p_flags(Le).contains(elf::PF_X),
+            offset: it.p_offset(Le).into(),
+            vaddr: it.p_vaddr(Le).into(),
+            file_size: it.p_filesz(Le).into(),
+        };
+        // Some apps spoil their section tables on purpose; the segments still serve for unwinding.
+        let table = header.sections(Le, &data[..]).unwrap_or_default();
+        let section = |it: &H::SectionHeader| Section {
+            name: text::decode(table.section_name(Le, it).unwrap_or_default()).into_owned(),
+            vaddr: it.sh_addr(Le).into(),
+            offset: it.sh_offset(Le).into(),
+            size: it.sh_size(Le).into(),
+            kind: it.sh_type(Le),
+            link: it.sh_link(Le),
+            is_compressed: it.sh_flags(Le).contains(elf::SHF_COMPRESSED),
+        };
+        Ok(Elf {
+            is_64_bit: header.is_type_64(),
+            machine: header.e_machine(Le),
+            entry_point: header.e_entry(Le).into(),
+            segments: header.program_headers(Le, &data[..])?.iter().map(segment).collect(),
+            sections: table.iter().map(section).collect(),
+            mini_debug_info: OnceLock::new(),
+            data: data.clone(),
+        })
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &Bytes {
+        &self.data
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        Some(match self.machine {
+            elf::EM_386 => Arch::X86,
+            elf::EM_X86_64 => Arch::X86_64,
+            elf::EM_ARM => Arch::Arm,
+            elf::EM_AARCH64 => Arch::Arm64,
+            elf::EM_RISCV if self.is_64_bit => Arch::Riscv64,
+            _ => return None,
+        })
+    }
+
+    pub fn entry_point(&self) -> u64 {
+        self.entry_point
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The segments that are loaded as code.
+    pub fn code_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.is_executable)
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name)
+    }
+
+    /// The contents of a section, decompressed.
+    pub fn section_data(&self, name: &str) -> Option<Bytes> {
+        if let Some(section) = self.section(name) {
+            return self.contents(section);
+        }
+        // The older convention: `.zdebug_*`, with "ZLIB" and a big-endian size in front.
+        let packed = self.contents(self.section(&format!(".z{}", name.strip_prefix('.')?))?)?;
+        inflate(flate2::read::ZlibDecoder::new(packed.get(12..)?), MAX_INFLATED_SIZE)
+    }
+
+    fn contents(&self, section: &Section) -> Option<Bytes> {
+        let data = self
+            .data
+            .part(section.offset, section.size)
+            .filter(|_| section.kind != elf::SHT_NOBITS)?;
+        if !section.is_compressed {
+            return Some(data);
+        }
+        let mut f = Cursor(&data);
+        let mut word = || if self.is_64_bit { f.u64().ok() } else { f.u32().ok().map(u64::from) };
+        let (method, size, _align) = (word()? as u32, word()?, word()?);
+        match method {
+            1 => inflate(flate2::read::ZlibDecoder::new(f.0), size),
+            2 => inflate(zstd::decoder(f.0), size),
+            _ => None,
+        }
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        let sections = self
+            .sections
+            .iter()
+            .filter(|it| it.kind == elf::SHT_NOTE)
+            .map(|it| (it.offset, it.size));
+        let segments = self
+            .segments
+            .iter()
+            .filter(|it| it.kind == elf::PT_NOTE)
+            .map(|it| (it.offset, it.file_size));
+        sections
+            .chain(segments)
+            .find_map(|(offset, size)| BuildId::from_notes(&self.data.part(offset, size)?))
+    }
+
+    /// Whether the code was stripped out, as by `objcopy --only-keep-debug`. Such a file has the
+    /// right addresses, but its file offsets say nothing about the real binary's.
+    pub fn is_debug_only(&self) -> bool {
+        !self.segments.is_empty()
+            && self.section(".text").is_some_and(|text| text.kind == elf::SHT_NOBITS)
+    }
+
+    /// The name and CRC-32 of the separate debug file.
+    pub fn debug_link(&self) -> Option<(String, u32)> {
+        let link = self.section_data(".gnu_debuglink")?;
+        Some((text::decode(until_nul(&link)).into_owned(), u32::from_le_bytes(*link.last_chunk()?)))
+    }
+
+    /// The small ELF file in `.gnu_debugdata`, where Android keeps the symbols, and on 32-bit ARM
+    /// the unwind tables, that it stripped.
+    pub fn mini_debug_info(&self) -> Option<&Elf> {
+        let unpack = || {
+            let packed = self.section_data(".gnu_debugdata")?;
+            let unpacked =
+                inflate(lzma_rust2::XzReader::new(&packed[..], true), MAX_INFLATED_SIZE)?;
+            Elf::parse(unpacked).ok().map(Box::new)
+        };
+        self.mini_debug_info.get_or_init(unpack).as_deref()
+    }
+
+    /// Whether it has a full symbol table, and not just the exported names.
+    pub fn has_symtab(&self) -> bool {
+        self.sections.iter().any(|section| section.kind == elf::SHT_SYMTAB)
+    }
+
+    pub fn symbols(&self, kinds: SymbolKinds) -> SymbolTable {
+        let mut table = SymbolTableBuilder::default();
+        // Naming each stub would take a disassembler, and time in them is rarely of interest.
+        if let Some(plt) = self.section(".plt").filter(|_| kinds != SymbolKinds::TextSection) {
+            table.push(plt.vaddr, plt.size, b"@plt");
+        }
+        if self.has_symtab() {
+            self.add_symbols(elf::SHT_SYMTAB, kinds, &mut table);
+        } else {
+            self.add_symbols(elf::SHT_DYNSYM, kinds, &mut table);
+            if let Some(mini) = self.mini_debug_info() {
+                mini.add_symbols(elf::SHT_SYMTAB, kinds, &mut table);
+            }
+        }
+        table.build(false)
+    }
+
+    /// The address of the defined symbol called `name`, of any kind.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().find_map(|kind| {
+            let (entries, strings) = self.symbol_section(kind)?;
+            self.raw_symbols(&entries)
+                .find(|it| it.name_in(&strings) == name.as_bytes())
+                .map(|it| it.value)
+        })
+    }
+
+    fn symbol_section(&self, kind: elf::SectionType) -> Option<(Bytes, Bytes)> {
+        let section = self.sections.iter().find(|section| section.kind == kind)?;
+        Some((self.contents(section)?, self.contents(self.sections.get(section.link as usize)?)?))
+    }
+
+    fn raw_symbols<'a>(&self, entries: &'a [u8]) -> Box<dyn Iterator<Item = RawSymbol> + 'a> {
+        fn all<S: Sym<Endian = Le>>(entries: &[u8]) -> Box<dyn Iterator<Item = RawSymbol> + '_> {
+            let symbols =
+                object::pod::slice_from_bytes::<S>(entries, entries.len() / size_of::<S>());
+            let symbols = symbols.map_or(&[][..], |(symbols, _)| symbols);
+            Box::new(symbols.iter().filter(|it| !it.is_undefined(Le)).map(|it| RawSymbol {
+                name: it.st_name(Le),
+                value: it.st_value(Le).into(),
+                size: it.st_size(Le).into(),
+                kind: it.st_type(),
+                binding: it.st_bind(),
+                section: it.st_shndx(Le).0.into(),
+            }))
+        }
+        if self.is_64_bit { all::<elf::Sym64<Le>>(entries) } else { all::<elf::Sym32<Le>>(entries) }
+    }
+
+    fn add_symbols(
+        &self,
+        section: elf::SectionType,
+        kinds: SymbolKinds,
+        table: &mut SymbolTableBuilder,
+    ) {
+        let Some((entries, strings)) = self.symbol_section(section) else { return };
+        let text = self.sections.iter().position(|section| section.name == ".text");
+        let thumb_bit = u64::from(self.machine == elf::EM_ARM);
+        table.borrow_names_from(strings.clone());
+        for symbol in self.raw_symbols(&entries).filter(|symbol| symbol.name != 0) {
+            let in_text = Some(symbol.section) == text;
+            let is_function = symbol.kind == elf::STT_FUNC;
+            let is_label = || {
+                symbol.kind == elf::STT_NOTYPE
+                    && in_text
+                    && !is_mapping_symbol(symbol.name_in(&strings))
+            };
+            let is_wanted = match kinds {
+                SymbolKinds::Code => is_function || is_label(),
+                SymbolKinds::Functions => is_function,
+                SymbolKinds::TextSection => is_function && in_text || is_label(),
+            };
+            if is_wanted {
+                table.push_borrowed(
+                    symbol.value & !thumb_bit,
+                    symbol.size,
+                    symbol.name,
+                    symbol.preference(),
+                );
+            }
+        }
+    }
+}
+
+struct RawSymbol {
+    name: u32,
+    value: u64,
+    size: u64,
+    kind: elf::SymbolType,
+    binding: elf::SymbolBind,
+    section: usize,
+}
+
+impl RawSymbol {
+    fn name_in<'a>(&self, strings: &'a [u8]) -> &'a [u8] {
+        until_nul(strings.get(self.name as usize..).unwrap_or_default())
+    }
+
+    /// Among aliases, one with a size beats a bare label, and the exported name beats a local one.
+    fn preference(&self) -> u8 {
+        2 * u8::from(self.size != 0) + u8::from(self.binding != elf::STB_LOCAL)
+    }
+}
+
+/// Whether `name` is one of the marks, such as `$x` and `$d.1`, that tell a disassembler for Arm
+/// or RISC-V where code and data begin.
+pub(super) fn is_mapping_symbol(name: &[u8]) -> bool {
+    let name = name.strip_prefix(b"__dl_").unwrap_or(name);
+    matches!(name, [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', b'a' | b'd' | b't' | b'x', b'.', ..])
+        || name.starts_with(b"$xrv")
+}
+
+fn inflate(decoder: impl Read, size: u64) -> Option<Bytes> {
+    let mut data = Vec::new();
+    decoder.take(size.min(MAX_INFLATED_SIZE)).read_to_end(&mut data).ok()?;
+    Some(data.into())
+}

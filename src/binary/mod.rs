@@ -1,0 +1,14 @@
+//! Reading the files that hold code and names: ELF, APK, kallsyms, perf maps and ProGuard maps.
+
+pub mod apk;
+mod elf;
+mod lines;
+mod proguard;
+mod symbol_lists;
+mod symbol_table;
+
+pub use elf::{Elf, Section, Segment, SymbolKinds};
+pub use lines::{LineTable, SourceFrame};
+pub use proguard::{OriginalMethod, ProguardMap};
+pub use symbol_lists::{parse_kallsyms, parse_perf_map};
+pub use symbol_table::{Symbol, SymbolTable, SymbolTableBuilder};

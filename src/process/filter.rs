@@ -1,0 +1,73 @@
+//! Choosing samples by their CPU, process, thread and time.
+
+use regex_lite::Regex;
+
+use super::{Processes, ThreadName, TimeRanges};
+use crate::intern::Memo;
+use crate::perfdata::Sample;
+
+/// Things to keep and things to drop. With nothing to keep, everything else is kept.
+#[derive(Clone)]
+pub struct Selection<T> {
+    pub include: Vec<T>,
+    pub exclude: Vec<T>,
+}
+
+impl<T> Default for Selection<T> {
+    fn default() -> Self {
+        Selection { include: Vec::new(), exclude: Vec::new() }
+    }
+}
+
+impl<T> Selection<T> {
+    pub fn is_everything(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
+    pub fn admits(&self, matches: impl Fn(&T) -> bool) -> bool {
+        (self.include.is_empty() || self.include.iter().any(&matches))
+            && !self.exclude.iter().any(&matches)
+    }
+}
+
+/// The conditions that a sample must all meet.
+#[derive(Default)]
+pub struct SampleFilter {
+    pub cpus: Selection<u32>,
+    pub pids: Selection<u32>,
+    pub tids: Selection<u32>,
+    pub process_names: Selection<Regex>,
+    pub thread_names: Selection<Regex>,
+    pub times: Option<TimeRanges>,
+    /// Whether a name is admitted for a process, and for a thread.
+    verdicts: Memo<ThreadName, [bool; 2]>,
+}
+
+impl SampleFilter {
+    #[inline]
+    pub fn admits(&mut self, sample: &Sample, processes: &Processes) -> bool {
+        self.cpus.admits(|&cpu| cpu == sample.cpu)
+            && self.pids.admits(|&pid| pid == sample.pid)
+            && self.tids.admits(|&tid| tid == sample.tid)
+            && self
+                .times
+                .as_ref()
+                .is_none_or(|times| times.contain(sample.pid, sample.tid, sample.time))
+            && self.admits_names(sample, processes)
+    }
+
+    fn admits_names(&mut self, sample: &Sample, processes: &Processes) -> bool {
+        let selections = [&self.process_names, &self.thread_names];
+        [sample.pid, sample.tid].into_iter().enumerate().all(|(which, id)| {
+            selections[which].is_everything()
+                || processes.find(id).is_some_and(|thread| {
+                    let judge = || {
+                        selections.map(|it| {
+                            it.admits(|regex| regex.is_match(processes.name(thread.name)))
+                        })
+                    };
+                    self.verdicts.get(thread.name, judge)[which]
+                })
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Threads and address spaces, as the records of a recording change them.
+
+mod address_space;
+mod filter;
+mod time_ranges;
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::intern::{Interner, handle};
+use crate::perfdata::{Record, Task};
+use crate::symbols::{Libraries, Mapping};
+use crate::text;
+
+pub use address_space::AddressSpace;
+pub use filter::{SampleFilter, Selection};
+pub use time_ranges::TimeRanges;
+
+handle! {
+    /// A name that some thread had.
+    pub struct ThreadName;
+}
+
+/// A live thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Thread {
+    pub pid: u32,
+    pub name: ThreadName,
+}
+
+#[derive(Default)]
+struct Process {
+    space: AddressSpace,
+    thread_count: u32,
+}
+
+/// The state of the machine at one point in a recording.
+#[derive(Default)]
+pub struct Processes {
+    threads: FxHashMap<u32, Thread>,
+    processes: FxHashMap<u32, Process>,
+    kernel: AddressSpace,
+    nothing_mapped: AddressSpace,
+    names: Interner<ThreadName, Rc<str>>,
+    last_version: u64,
+}
+
+impl Processes {
+    /// Follows a record that starts, ends or names a thread, or maps something.
+    pub fn apply(&mut self, record: &Record, libraries: &mut Libraries) {
+        libraries.apply(record);
+        match record {
+            Record::Mmap(mmap) => {
+                let mapping = libraries.mapping(mmap);
+                if mmap.in_kernel {
+                    self.kernel.insert(mapping, &mut self.last_version);
+                } else {
+                    self.thread(mmap.pid, mmap.tid);
+                    self.map(mmap.pid, mapping);
+                }
+            }
+            Record::Comm { pid, tid, name } => self.set_name(*pid, *tid, &text::decode(name)),
+            Record::Fork(task) => self.fork(task),
+            Record::Exit(task) => self.exit(task.pid, task.tid),
+            _ => {}
+        }
+    }
+
+    /// Forgets all threads and mappings, to follow a recording once more. Names stay valid.
+    pub fn restart(&mut self) {
+        let names = std::mem::take(&mut self.names);
+        *self = Processes { names, last_version: self.last_version, ..Processes::default() };
+    }
+
+    /// The thread `tid` of process `pid`, which begins now if no record has announced it.
+    #[inline]
+    pub fn thread(&mut self, pid: u32, tid: u32) -> Thread {
+        match self.find(tid) {
+            Some(thread) if thread.pid == pid => thread,
+            _ => self.begin_thread(pid, tid),
+        }
+    }
+
+    /// The thread `tid`, if it is alive.
+    pub fn find(&self, tid: u32) -> Option<Thread> {
+        self.threads.get(&tid).copied()
+    }
+
+    fn begin_thread(&mut self, pid: u32, tid: u32) -> Thread {
+        if let Some(earlier_owner) = self.find(tid) {
+            self.exit(earlier_owner.pid, tid);
+        }
+        let name = match (pid, tid) {
+            // The idle task is in no `/proc`, so no record names it.
+            (0, 0) => self.names.intern_ref("swapper"),
+            _ if pid == tid => self.names.intern_ref("unknown"),
+            _ => self.thread(pid, pid).name,
+        };
+        self.processes.entry(pid).or_default().thread_count += 1;
+        *self.threads.entry(tid).or_insert(Thread { pid, name })
+    }
+
+    pub fn set_name(&mut self, pid: u32, tid: u32, name: &str) {
+        self.thread(pid, tid);
+        self.threads.insert(tid, Thread { pid, name: self.names.intern_ref(name) });
+    }
+
+    pub fn name(&self, name: ThreadName) -> &str {
+        &self.names[name]
+    }
+
+    /// The mappings of process `pid`.
+    pub fn space(&self, pid: u32) -> &AddressSpace {
+        self.processes.get(&pid).map_or(&self.nothing_mapped, |process| &process.space)
+    }
+
+    pub fn kernel_space(&self) -> &AddressSpace {
+        &self.kernel
+    }
+
+    fn map(&mut self, pid: u32, mapping: Mapping) {
+        self.processes.entry(pid).or_default().space.insert(mapping, &mut self.last_version);
+    }
+
+    fn fork(&mut self, &Task { pid, parent_pid, tid, parent_tid }: &Task) {
+        let is_possible = tid != parent_tid && (pid == tid || pid == parent_pid);
+        if !is_possible {
+            return;
+        }
+        let name = self.thread(parent_pid, parent_tid).name;
+        self.thread(pid, tid);
+        self.threads.insert(tid, Thread { pid, name });
+        if pid != parent_pid {
+            let inherited = self.space(parent_pid).clone();
+            if self.space(pid).mappings().is_empty() {
+                self.processes.entry(pid).or_default().space = inherited;
+            } else {
+                inherited.mappings().iter().for_each(|&mapping| self.map(pid, mapping));
+            }
+        }
+    }
+
+    fn exit(&mut self, pid: u32, tid: u32) {
+        if self.find(tid).is_some_and(|thread| thread.pid == pid) {
+            self.threads.remove(&tid);
+            let process = self.processes.entry(pid).or_default();
+            process.thread_count -= 1;
+            if process.thread_count == 0 {
+                self.processes.remove(&pid);
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Filter files, which pick samples by time. `docs/report.md` gives the format.
+
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
+
+use crate::text;
+
+/// When samples are wanted: everywhere, in given processes, and in given threads.
+#[derive(Clone)]
+pub struct TimeRanges {
+    /// The clock that the times were read from.
+    pub clock: String,
+    /// For each of [`SCOPES`], the ranges by process or thread id. Global ones have id 0.
+    scopes: [FxHashMap<u32, Timeline>; 3],
+}
+
+const SCOPES: [&str; 3] = ["GLOBAL", "PROCESS", "THREAD"];
+
+#[derive(Clone, Default)]
+struct Timeline {
+    ranges: Vec<Range<u64>>,
+    open_since: Option<u64>,
+}
+
+impl TimeRanges {
+    pub fn read(path: &Path) -> Result<TimeRanges> {
+        let mut ranges = TimeRanges { clock: "monotonic".into(), scopes: Default::default() };
+        let (mut commands, mut first_other_line) = (0, None);
+        for (number, line) in text::lines(&text::read_file(path)?) {
+            if ranges.add_line(line).with_context(|| format!("{}:{number}", path.display()))? {
+                commands += 1;
+            } else if !line.starts_with('#') && !line.starts_with("//") {
+                first_other_line.get_or_insert(number);
+            }
+        }
+        // A filter file may be a whole log, so other lines are allowed, but not silently.
+        if let Some(number) = first_other_line {
+            let complaint = format!(
+                "{}:{number}: expected CLOCK, or GLOBAL_, PROCESS_ or THREAD_ with BEGIN or END",
+                path.display()
+            );
+            ensure!(commands > 0, complaint);
+            log::warn!("{complaint}; such lines are skipped");
+        }
+        ranges.scopes.iter_mut().flat_map(|scope| scope.values_mut()).for_each(Timeline::close);
+        ranges.scopes[0].retain(|_, timeline| !timeline.ranges.is_empty());
+        Ok(ranges)
+    }
+
+    /// Whether the line held a command. That may follow other text, such as logcat's prefix.
+    fn add_line(&mut self, line: &str) -> Result<bool> {
+        let upper = line.to_ascii_uppercase();
+        let arguments = |command: &str| {
+            let at = upper.find(command)?;
+            // In other letter cases the word could be prose, unless it comes first.
+            let is_command = at == 0 || line[at..].starts_with(command);
+            is_command.then(|| line[at + command.len()..].split_whitespace().collect::<Vec<_>>())
+        };
+        if let Some(words) = arguments("CLOCK") {
+            let [clock] = words[..] else { bail!("expected `CLOCK NAME`") };
+            self.clock = clock.to_ascii_lowercase();
+            return Ok(true);
+        }
+        for (index, scope) in SCOPES.into_iter().enumerate() {
+            for edge in ["BEGIN", "END"] {
+                let Some(words) = arguments(&format!("{scope}_{edge}")) else { continue };
+                let numbers: Option<Vec<u64>> =
+                    words.iter().map(|word| word.parse().ok()).collect();
+                let (id, time) = match (index, numbers.as_deref()) {
+                    (0, Some(&[time])) => (0, time),
+                    (1.., Some(&[id, time])) => (u32::try_from(id)?, time),
+                    (0, _) => bail!("expected `{scope}_{edge} NANOSECONDS`"),
+                    _ => bail!("expected `{scope}_{edge} ID NANOSECONDS`"),
+                };
+                let timeline = self.scopes[index].entry(id).or_default();
+                if edge == "BEGIN" {
+                    timeline.open_since.get_or_insert(time);
+                } else if let Some(start) = timeline.open_since.take() {
+                    ensure!(start < time, "the range that begins at {start} must end later");
+                    timeline.ranges.push(start..time);
+                }
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether `time` is within the ranges of every scope that has any.
+    pub fn contain(&self, pid: u32, tid: u32, time: u64) -> bool {
+        self.scopes.iter().zip([0, pid, tid]).all(|(scope, id)| {
+            scope.is_empty() || scope.get(&id).is_some_and(|timeline| timeline.contains(time))
+        })
+    }
+}
+
+impl Timeline {
+    /// Ends an open range, and joins those that overlap so that a search can find them.
+    fn close(&mut self) {
+        self.ranges.extend(self.open_since.take().map(|start| start..u64::MAX));
+        self.ranges.sort_by_key(|range| range.start);
+        self.ranges.dedup_by(|later, kept| {
+            let overlaps = later.start <= kept.end;
+            if overlaps {
+                kept.end = kept.end.max(later.end);
+            }
+            overlaps
+        });
+    }
+
+    fn contains(&self, time: u64) -> bool {
+        let index = self.ranges.partition_point(|range| range.end <= time);
+        self.ranges.get(index).is_some_and(|range| range.contains(&time))
+    }
+}

@@ -1,0 +1,122 @@
+//! One file that code was mapped from, and what is known about it.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Binary;
+use super::finder::Found;
+use crate::binary::{LineTable, Symbol, SymbolTable};
+use crate::build_id::BuildId;
+use crate::perfdata::FileKind;
+
+/// One point at which both the address and the position of a file's code are known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    pub min_vaddr: u64,
+    /// Its offset in the file, or for a kernel module in memory. If this is not known, the
+    /// mapping is taken to begin at `min_vaddr`.
+    pub offset: Option<u64>,
+}
+
+/// An executable, shared library, dex file, JIT image, the kernel or one of its modules.
+pub struct Library {
+    pub path: String,
+    pub kind: FileKind,
+    pub build_id: Option<BuildId>,
+    /// Where the dex files begin, in a file of kind [`FileKind::Dex`].
+    pub dex_offsets: Vec<u64>,
+    /// The symbols that the recording holds: length and name by start.
+    pub(super) recorded: BTreeMap<u64, (u64, Box<[u8]>)>,
+    /// The binary itself, where it did not have to be searched for.
+    pub(super) known_binary: Option<Rc<Binary>>,
+    // The rest is worked out when first needed.
+    pub(super) layout: OnceCell<Layout>,
+    pub(super) found: OnceCell<Found>,
+    pub(super) table: OnceCell<Rc<SymbolTable>>,
+    pub(super) lines: OnceCell<Option<LineTable>>,
+}
+
+impl Library {
+    pub(super) fn new(path: &str, kind: FileKind, build_id: Option<BuildId>) -> Library {
+        Library {
+            path: path.to_owned(),
+            kind,
+            build_id,
+            dex_offsets: Vec::new(),
+            recorded: BTreeMap::new(),
+            known_binary: None,
+            layout: OnceCell::new(),
+            found: OnceCell::new(),
+            table: OnceCell::new(),
+            lines: OnceCell::new(),
+        }
+    }
+
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit(['/', '\\']).next().unwrap_or(&self.path)
+    }
+
+    /// What reports call it. Each batch of JIT code is a file of its own, and they go by one name.
+    pub fn display_name(&self) -> &str {
+        self.jit_cache_name().unwrap_or(&self.path)
+    }
+
+    fn jit_cache_name(&self) -> Option<&'static str> {
+        [("_jit_app_cache:", "[JIT app cache]"), ("_jit_zygote_cache:", "[JIT zygote cache]")]
+            .into_iter()
+            .find_map(|(mark, name)| {
+                (self.kind == FileKind::Elf && self.path.contains(mark)).then_some(name)
+            })
+    }
+
+    /// Whether it holds Java methods that ART compiled at run time.
+    pub fn is_jit_code(&self) -> bool {
+        // Old recordings kept each batch in a temporary file.
+        self.jit_cache_name().is_some()
+            || self.kind == FileKind::Elf && self.file_name().starts_with("TemporaryFile")
+    }
+
+    /// Whether its symbols are Java methods: interpreted, or compiled at or before run time.
+    pub fn is_java(&self) -> bool {
+        let is_compiled_ahead =
+            [".odex", ".oat", ".dex"].iter().any(|ending| self.path.ends_with(ending));
+        self.kind == FileKind::Dex || self.is_jit_code() || is_compiled_ahead
+    }
+
+    /// Whether it stands for memory with no file behind it.
+    pub fn is_anonymous(&self) -> bool {
+        ["//anon", "[unknown]", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
+            .iter()
+            .any(|it| self.path.starts_with(it))
+    }
+
+    pub fn add_symbol(&mut self, start: u64, len: u64, name: impl Into<Box<[u8]>>) {
+        self.recorded.insert(start, (len, name.into()));
+    }
+
+    /// Gives the symbols of a file that is no ELF file, such as a JIT's map or a dex file.
+    pub fn set_symbols(&mut self, table: SymbolTable) {
+        self.table = Rc::new(table).into();
+    }
+
+    /// Gives the binary, for one that cannot be opened by its path: the vDSO, a deleted file, or
+    /// one in another mount namespace.
+    pub fn set_binary(&mut self, binary: Binary) {
+        self.known_binary = Some(Rc::new(binary));
+        self.found.take();
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.layout = layout.into();
+    }
+
+    pub(super) fn recorded_at_or_before(&self, address: u64) -> Option<Symbol<'_>> {
+        let (&start, (len, name)) = self.recorded.range(..=address).next_back()?;
+        Some(Symbol { start, len: *len, name })
+    }
+
+    pub(super) fn recorded_symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.recorded.iter().map(|(&start, (len, name))| Symbol { start, len: *len, name })
+    }
+}
