@@ -9,6 +9,9 @@ mod arch;
 mod binary;
 mod build_id;
 mod bytes;
+#[cfg(perf_events)]
+mod collect;
+mod cpu_list;
 mod csv;
 mod demangle;
 mod events;
@@ -17,6 +20,8 @@ mod json;
 mod perfdata;
 mod process;
 mod symbols;
+#[cfg(perf_events)]
+mod sys;
 mod text;
 mod zstd;
 

@@ -1,6 +1,8 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
 mod logger;
+#[cfg(perf_events)]
+mod measure;
 mod output;
 mod values;
 

@@ -36,21 +36,7 @@ pub struct CpuList(pub Vec<u32>);
 
 /// Reads a [`CpuList`], sorted and without repeats.
 pub fn cpus(text: &str) -> Result<CpuList> {
-    const MAX_CPUS: u32 = 1 << 16;
-    let number = |word: &str| {
-        let cpu = word.trim().parse::<u32>().ok().filter(|&cpu| cpu < MAX_CPUS);
-        cpu.context("expected CPU numbers or ranges, such as 0-3,6")
-    };
-    let mut cpus = Vec::new();
-    for item in text.split(',') {
-        let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let (first, last) = (number(first)?, number(last)?);
-        ensure!(first <= last, "the range {item} runs backwards");
-        cpus.extend(first..=last);
-    }
-    cpus.sort_unstable();
-    cpus.dedup();
-    Ok(CpuList(cpus))
+    crate::cpu_list::parse(text).map(CpuList)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The events that the kernel numbers itself: hardware, software and cache events.
 
+use super::EventType;
 use crate::perfdata::event_type::{HARDWARE, HW_CACHE, SOFTWARE};
 
 /// Names in the order of their `config` values.
@@ -44,6 +45,34 @@ pub fn builtin_name(kind: u32, config: u64) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// Every built-in event, whether or not this machine has it.
+pub fn all() -> impl Iterator<Item = EventType> {
+    let plain = (0..HARDWARE_NAMES.len() as u64).map(|config| (HARDWARE, config));
+    let plain = plain.chain((0..SOFTWARE_NAMES.len() as u64).map(|config| (SOFTWARE, config)));
+    let caches = (0..CACHES.len() as u64).flat_map(|cache| {
+        (0..2 * CACHE_OPERATIONS.len() as u64)
+            .map(move |i| (HW_CACHE, cache | (i / 2) << 8 | (i % 2) << 16))
+    });
+    plain.chain(caches).filter_map(|(kind, config)| {
+        Some(EventType::new(builtin_name(kind, config)?, kind, config))
+    })
+}
+
+/// The built-in event with this name, or with this short name in Linux perf.
+pub fn find(name: &str) -> Option<EventType> {
+    let name = match name {
+        "cycles" => "cpu-cycles",
+        "branches" => "branch-instructions",
+        "idle-cycles-frontend" => "stalled-cycles-frontend",
+        "idle-cycles-backend" => "stalled-cycles-backend",
+        "faults" => "page-faults",
+        "cs" => "context-switches",
+        "migrations" => "cpu-migrations",
+        other => other,
+    };
+    all().find(|event| event.name == name)
 }
 
 #[cfg(test)]

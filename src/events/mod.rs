@@ -1,6 +1,37 @@
 //! What can be counted: event names, modifiers, PMU tables and tracepoint formats.
 
 mod builtin;
+mod catalog;
+mod filter;
+mod pmu;
+mod raw;
+mod spec;
+mod tracepoints;
 
 #[allow(unused_imports)]
-pub use builtin::builtin_name;
+pub use self::{
+    builtin::builtin_name,
+    catalog::Catalog,
+    filter::Filter,
+    raw::RawEvent,
+    spec::{EventSpec, EventType, Modifiers, Reach, split_list},
+    tracepoints::Tracepoints,
+};
+
+/// The sorted names in a folder; none if it cannot be read.
+fn entries(folder: &std::path::Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort_unstable();
+    names
+}
+
+/// A sentence that offers the known name nearest to a misspelt one, or nothing if none is near.
+fn hint(misspelt: &str, known: impl IntoIterator<Item = String>) -> String {
+    let misspelt = misspelt.to_lowercase();
+    let distance = |name: &str| strsim::osa_distance(&misspelt, &name.to_lowercase());
+    let nearest = known.into_iter().map(|name| (distance(&name), name)).min();
+    let near = nearest.filter(|&(edits, _)| edits <= misspelt.len() / 3);
+    near.map(|(_, name)| format!(" Did you mean '{name}'?")).unwrap_or_default()
+}

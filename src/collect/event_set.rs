@@ -1,0 +1,350 @@
+//! Groups of events, open for every target thread on every CPU.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::{Targets, refusal};
+use crate::cpu_list;
+use crate::events::{EventSpec, Reach};
+use crate::perfdata::{Attr, AttrFlags};
+use crate::sys::{Feature, PerfFd, RaisedFileLimit, Scope, sysctl, system};
+
+/// An event, and how it is to be opened.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub spec: EventSpec,
+    pub attr: Attr,
+    /// A tracepoint filter, from [`Selector::set_filter`](super::Selector::set_filter).
+    pub filter: Option<String>,
+}
+
+impl From<EventSpec> for Event {
+    fn from(spec: EventSpec) -> Event {
+        Event { attr: spec.attr(), spec, filter: None }
+    }
+}
+
+impl Event {
+    /// Whether some CPU can count the event, for user space at least.
+    pub fn is_supported(&self) -> bool {
+        let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL;
+        let attr = Attr { flags: self.attr.flags | flags, ..self.attr };
+        system::online_cpus().unwrap_or_default().into_iter().any(|cpu| {
+            let attr = self.spec.event.attr_on(cpu, &attr);
+            attr.is_some_and(|attr| PerfFd::open(&attr, Scope::CALLER, Some(cpu), None).is_ok())
+        })
+    }
+}
+
+/// Events that count together or not at all. The first leads.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub events: Vec<Event>,
+    /// The CPUs to count on, if not all.
+    pub cpus: Option<Vec<u32>>,
+}
+
+impl Group {
+    /// Those of the `online` CPUs that the group is to be opened on.
+    pub fn cpus_among(&self, online: &[u32]) -> Vec<u32> {
+        let is_uncore = |event: &Event| matches!(event.spec.event.reach, Reach::Uncore(_));
+        let chosen = self.cpus.as_ref().filter(|_| !self.events.iter().any(is_uncore));
+        let counts = |&cpu: &u32| {
+            chosen.is_none_or(|cpus| cpus.contains(&cpu))
+                && self.events.iter().all(|e| e.spec.event.attr_on(cpu, &e.attr).is_some())
+        };
+        online.iter().copied().filter(counts).collect()
+    }
+
+    /// Opens every event, or says which one failed.
+    pub(super) fn open(&self, scope: Scope, cpu: u32) -> Result<Vec<PerfFd>, (usize, io::Error)> {
+        let mut fds = Vec::with_capacity(self.events.len());
+        for (i, event) in self.events.iter().enumerate() {
+            let attr = event.spec.event.attr_on(cpu, &event.attr).unwrap_or(event.attr);
+            fds.push(PerfFd::open(&attr, scope, Some(cpu), fds.first()).map_err(|e| (i, e))?);
+        }
+        Ok(fds)
+    }
+}
+
+/// When events begin to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// When the target runs its program. For [`Targets::Command`].
+    OnExec,
+    /// At [`EventSet::enable`].
+    OnEnable,
+}
+
+/// One event, open for one thread on one CPU.
+#[derive(Debug)]
+pub struct OpenEvent {
+    pub fd: PerfFd,
+    /// The event's place in [`EventSet::events`].
+    pub event: usize,
+    pub scope: Scope,
+    pub cpu: u32,
+    pub id: u64,
+}
+
+/// The open events of a measurement.
+pub struct EventSet {
+    groups: Vec<Group>,
+    targets: Targets,
+    fds: Vec<OpenEvent>,
+    /// The threads and CPUs that were tried, with or without success.
+    tried: HashSet<(Scope, u32)>,
+    is_enabled: bool,
+    _file_limit: RaisedFileLimit,
+}
+
+/// What came of opening groups that the kernel may refuse in places.
+struct Attempt {
+    /// For each group, its most telling failure.
+    failures: Vec<Option<Failure>>,
+    /// Threads that we may not measure, and that nobody asked for by name.
+    denied: BTreeSet<Scope>,
+}
+
+struct Failure {
+    member: usize,
+    scope: Scope,
+    error: io::Error,
+}
+
+impl EventSet {
+    /// Opens `groups` for `targets`. Fork a workload first, so that it does not inherit the raised
+    /// limit on open files.
+    ///
+    /// This sets `DISABLED` and `ENABLE_ON_EXEC` as `start` needs. Where we may not measure the
+    /// kernel, it narrows events to user space, so take names and attributes from the result.
+    pub fn open(mut groups: Vec<Group>, targets: &Targets, start: Start) -> Result<EventSet> {
+        let online = system::online_cpus()?;
+        for group in &mut groups {
+            check_cpus(group, &online)?;
+            for event in &mut group.events {
+                event.attr.flags |= AttrFlags::DISABLED;
+                event.attr.flags.set(AttrFlags::ENABLE_ON_EXEC, start == Start::OnExec);
+            }
+        }
+        let narrowed = *targets != Targets::System && narrow_to_user_space(&mut groups);
+        let mut set = EventSet {
+            groups,
+            targets: targets.clone(),
+            fds: Vec::new(),
+            tried: HashSet::new(),
+            is_enabled: false,
+            _file_limit: RaisedFileLimit::new(),
+        };
+        let attempt = set.attach(&online)?;
+        set.check_every_group_is_open(attempt.failures)?;
+        set.is_enabled = start == Start::OnExec;
+        if narrowed {
+            let fix = match sysctl(refusal::PARANOID) {
+                Some(2..) => format!(", or run {}", refusal::paranoid_fix(1)),
+                _ => String::new(),
+            };
+            log::info!("Measuring user space only. To include the kernel, run as root{fix}.");
+        }
+        if !attempt.denied.is_empty() {
+            log::warn!("Leaving out {} threads that only root may measure.", attempt.denied.len());
+        }
+        Ok(set)
+    }
+
+    /// Opens events for the targets' threads while more of them may be starting.
+    ///
+    /// A thread that appears meanwhile may or may not have inherited events from its parent, and
+    /// nothing tells which. Opening it again could count it twice, so we start over instead.
+    fn attach(&mut self, cpus: &[u32]) -> Result<Attempt> {
+        const ROUNDS: usize = 4;
+        let inherits = self.events().any(|event| event.attr.has(AttrFlags::INHERIT));
+        let mut scopes = self.targets.scopes();
+        let mut attempt = self.open_untried(&scopes, cpus)?;
+        for _ in 1..ROUNDS {
+            let now = self.targets.scopes();
+            if now.is_subset(&scopes) {
+                break;
+            }
+            scopes = now;
+            if inherits {
+                self.fds.clear();
+                self.tried.clear();
+                attempt = self.open_untried(&scopes, cpus)?;
+            } else {
+                attempt.denied.extend(self.open_untried(&scopes, cpus)?.denied);
+            }
+        }
+        Ok(attempt)
+    }
+
+    fn open_untried(&mut self, scopes: &BTreeSet<Scope>, cpus: &[u32]) -> Result<Attempt> {
+        let failures = self.groups.iter().map(|_| None).collect();
+        let mut attempt = Attempt { failures, denied: BTreeSet::new() };
+        let cpus_of: Vec<_> = self.groups.iter().map(|group| group.cpus_among(cpus)).collect();
+        for &scope in scopes {
+            let untried: Vec<u32> =
+                cpus.iter().copied().filter(|&cpu| self.tried.insert((scope, cpu))).collect();
+            for (index, cpus) in cpus_of.iter().enumerate() {
+                for &cpu in cpus.iter().filter(|cpu| untried.contains(cpu)) {
+                    self.open_group(index, scope, cpu, &mut attempt)?;
+                }
+            }
+        }
+        Ok(attempt)
+    }
+
+    fn open_group(
+        &mut self,
+        index: usize,
+        scope: Scope,
+        cpu: u32,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let group = &self.groups[index];
+        let fds = match group.open(scope, cpu) {
+            Ok(fds) => fds,
+            Err((member, error)) => {
+                let has_exited = error.raw_os_error() == Some(libc::ESRCH);
+                if error.kind() == ErrorKind::PermissionDenied && !self.targets.single_out(scope) {
+                    attempt.denied.insert(scope);
+                } else if !has_exited && !refusal::is_unsupported(&error) {
+                    // Going on without this thread or CPU would give numbers that look whole.
+                    return Err(refusal::explain(&error, &group.events[member], scope, member > 0));
+                }
+                if !has_exited || attempt.failures[index].is_none() {
+                    attempt.failures[index] = Some(Failure { member, scope, error });
+                }
+                return Ok(());
+            }
+        };
+        let first = self.first_event_of(index);
+        for (i, (fd, event)) in fds.into_iter().zip(&group.events).enumerate() {
+            if let Some(filter) = &event.filter {
+                fd.set_filter(filter).with_context(|| {
+                    format!("the kernel refuses the filter '{filter}' for {}", event.spec.name())
+                })?;
+            }
+            let id = fd.id().context("cannot read an event's id")?;
+            self.fds.push(OpenEvent { fd, event: first + i, scope, cpu, id });
+        }
+        Ok(())
+    }
+
+    fn check_every_group_is_open(&self, failures: Vec<Option<Failure>>) -> Result<()> {
+        for (index, failure) in failures.into_iter().enumerate() {
+            let leader = self.first_event_of(index);
+            if !self.fds.iter().any(|open| open.event == leader) {
+                let Failure { member, scope, error } =
+                    failure.ok_or_else(|| anyhow!("the threads to measure have all exited"))?;
+                let event = &self.groups[index].events[member];
+                return Err(refusal::explain(&error, event, scope, member > 0));
+            }
+        }
+        Ok(())
+    }
+
+    fn first_event_of(&self, group: usize) -> usize {
+        self.groups[..group].iter().map(|group| group.events.len()).sum()
+    }
+
+    /// Opens events for target threads that have none of their own. Without `INHERIT`, that is
+    /// how new threads get measured. Gives the new part of [`EventSet::fds`].
+    pub fn open_new_threads(&mut self) -> Result<Range<usize>> {
+        self.open_late(&system::online_cpus()?)
+    }
+
+    /// Opens events on a CPU that has come online. Gives the new part of [`EventSet::fds`].
+    ///
+    /// The events of a thread outlast their CPU's time offline, and are kept. Those of the whole
+    /// system do not, and get successors.
+    pub fn open_cpu(&mut self, cpu: u32) -> Result<Range<usize>> {
+        self.tried.remove(&(Scope::System, cpu));
+        if self.tried.iter().any(|&(_, known)| known == cpu) {
+            return Ok(self.fds.len()..self.fds.len());
+        }
+        self.open_late(&[cpu])
+    }
+
+    fn open_late(&mut self, cpus: &[u32]) -> Result<Range<usize>> {
+        let old = self.fds.len();
+        self.open_untried(&self.targets.scopes(), cpus)?;
+        if self.is_enabled {
+            enable(&self.fds[old..])?;
+        }
+        Ok(old..self.fds.len())
+    }
+
+    pub fn groups(&self) -> &[Group] {
+        &self.groups
+    }
+
+    /// The events of all groups, in order.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.groups.iter().flat_map(|group| &group.events)
+    }
+
+    /// Every open event, in the order of opening. None is closed before the set is dropped.
+    pub fn fds(&self) -> &[OpenEvent] {
+        &self.fds
+    }
+
+    pub fn enable(&mut self) -> Result<()> {
+        self.is_enabled = true;
+        enable(&self.fds)
+    }
+
+    pub fn disable(&mut self) -> Result<()> {
+        self.is_enabled = false;
+        self.fds.iter().try_for_each(|open| open.fd.disable()).context("cannot stop an event")
+    }
+}
+
+/// Goes backwards, so that a group starts as one when its leader does.
+fn enable(fds: &[OpenEvent]) -> Result<()> {
+    fds.iter().rev().try_for_each(|open| open.fd.enable()).context("cannot start an event")
+}
+
+fn check_cpus(group: &Group, online: &[u32]) -> Result<()> {
+    if let Some(cpu) = group.cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
+        bail!("cpu {cpu} is not online; the online CPUs are {}", cpu_list::format(online));
+    }
+    if group.cpus_among(online).is_empty() {
+        let names: Vec<_> = group.events.iter().map(|event| event.spec.name()).collect();
+        bail!(
+            "Event type '{}' is not supported on the device: it belongs to another kind of core \
+             than CPUs {}",
+            names.join(","),
+            cpu_list::format(group.cpus.as_deref().unwrap_or(online))
+        );
+    }
+    Ok(())
+}
+
+/// If we may not measure the kernel, leaves it out of the events that did not ask for it. Says
+/// whether that changes what any of them measures.
+fn narrow_to_user_space(groups: &mut [Group]) -> bool {
+    if Feature::KernelEvents.is_supported() {
+        return false;
+    }
+    let mut narrowed = false;
+    for Event { spec, attr, .. } in groups.iter_mut().flat_map(|group| &mut group.events) {
+        // A tracepoint fires in the kernel, so it would count nothing.
+        if attr.has(AttrFlags::EXCLUDE_KERNEL)
+            || spec.modifiers.choose_privilege()
+            || spec.event.is_tracepoint()
+        {
+            continue;
+        }
+        attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        // A clock that is only counted runs on in the kernel regardless.
+        if !spec.event.is_clock() || attr.sample_period != 0 {
+            spec.modifiers.add_user();
+            narrowed = true;
+        }
+    }
+    narrowed
+}

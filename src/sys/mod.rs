@@ -1,0 +1,28 @@
+//! The kernel's interfaces, each behind a safe type.
+
+mod features;
+mod limits;
+mod perf;
+mod probes;
+pub mod procfs;
+mod setting;
+mod signals;
+pub mod system;
+pub mod tracefs;
+mod workload;
+
+#[allow(unused_imports)]
+pub use self::{
+    features::Feature,
+    limits::RaisedFileLimit,
+    perf::{PerfFd, Reading, Scope},
+    probes::{ProbeKind, Probes},
+    setting::{Setting, raise_sysctl, sysctl},
+    signals::{Signals, exit_with_parent, wait_readable},
+    workload::{Workload, exit_code},
+};
+
+/// Turns C's -1 into the error in `errno`.
+fn check<T: PartialEq + From<i8>>(result: T) -> std::io::Result<T> {
+    if result == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

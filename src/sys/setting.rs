@@ -1,0 +1,94 @@
+//! Changes to the kernel's settings that are undone however we end.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+/// Waits for its input to close, which happens when we die, and then makes the undoing write.
+/// It tries again because a probe stays busy until the kernel has closed our events too.
+const GUARDIAN: &str = r#"trap '' HUP INT TERM; read -r _
+for _ in 1 2 3 4 5; do echo "$1" >> "$2" && exit; sleep 1; done"#;
+
+/// A write to a control file in procfs, sysfs or tracefs. Dropping it makes the write that undoes
+/// it. If we are killed first, a shell that was left waiting for that makes it instead.
+pub struct Setting {
+    path: PathBuf,
+    undo: String,
+    guardian: Option<Child>,
+}
+
+impl Setting {
+    /// Writes `change` to `path`, and `undo` later.
+    pub fn change(path: &Path, change: &str, undo: &str) -> io::Result<Setting> {
+        write(path, change)?;
+        let guardian = Command::new("sh")
+            .args(["-c", GUARDIAN, "undo", undo])
+            .arg(path)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .inspect_err(|error| log::debug!("no shell to guard {}: {error}", path.display()))
+            .ok();
+        Ok(Setting { path: path.to_owned(), undo: undo.to_owned(), guardian })
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        if let Err(error) = write(&self.path, &self.undo) {
+            let (undo, path) = (&self.undo, self.path.display());
+            log::warn!("cannot put {path} back: {error}; run `echo '{undo}' >> {path}`");
+        }
+        if let Some(guardian) = &mut self.guardian {
+            // These fail only if it is gone already.
+            let _ = guardian.kill();
+            let _ = guardian.wait();
+        }
+    }
+}
+
+/// Appends, because truncating a list of probes would remove everyone's.
+fn write(path: &Path, line: &str) -> io::Result<()> {
+    OpenOptions::new().append(true).open(path)?.write_all(format!("{line}\n").as_bytes())
+}
+
+fn sysctl_path(name: &str) -> PathBuf {
+    Path::new("/proc/sys").join(name.replace('.', "/"))
+}
+
+/// The value of a numeric sysctl, such as `kernel.perf_event_paranoid`.
+pub fn sysctl(name: &str) -> Option<i64> {
+    fs::read_to_string(sysctl_path(name)).ok()?.trim().parse().ok()
+}
+
+/// Makes a sysctl at least `value` for as long as the result lives. Gives `None` if it was.
+pub fn raise_sysctl(name: &str, value: i64) -> io::Result<Option<Setting>> {
+    let old = sysctl(name).ok_or_else(|| io::Error::other(format!("cannot read {name}")))?;
+    let change = || Setting::change(&sysctl_path(name), &value.to_string(), &old.to_string());
+    (old < value).then(change).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_undone_once() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        drop(Setting::change(file.path(), "new", "old").unwrap());
+        assert_eq!(fs::read_to_string(file.path()).unwrap(), "new\nold\n");
+    }
+
+    #[test]
+    fn the_guardian_undoes_what_we_cannot() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut setting = Setting::change(file.path(), "new", "-:old").unwrap();
+        // Waiting closes the guardian's input, as our death would.
+        setting.guardian.take().unwrap().wait().unwrap();
+        assert_eq!(fs::read_to_string(file.path()).unwrap(), "new\n-:old\n");
+    }
+}

@@ -1,0 +1,105 @@
+//! Signals as something to wait for, beside other descriptors and a deadline.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
+
+use super::check;
+
+/// Becomes readable when we are asked to stop, or a child ends.
+///
+/// The signals stay blocked for good, so that a second Ctrl-C cannot cut the output short.
+pub struct Signals {
+    fd: File,
+    inherited_mask: libc::sigset_t,
+    inherited_sigchld: libc::sighandler_t,
+}
+
+impl Signals {
+    /// Takes over the signals. Call it before starting any thread, and before changing anything
+    /// that has to be put back.
+    pub fn install() -> io::Result<Signals> {
+        // Shells ignore SIGINT for background jobs, which scripts then stop with it all the same.
+        // Only `nohup` means what it says. With SIGXFSZ blocked, a write fails instead.
+        let mut signals = vec![SIGINT, SIGTERM, SIGCHLD, SIGXFSZ];
+        signals.extend([SIGHUP, SIGQUIT].into_iter().filter(|&signal| !is_ignored(signal)));
+        // SAFETY: zeros are a valid `sigset_t`, every pointer is to a local, and the new descriptor
+        // has no other owner.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            let mut inherited_mask = std::mem::zeroed();
+            libc::sigemptyset(&mut set);
+            for signal in signals {
+                libc::sigaddset(&mut set, signal);
+            }
+            check(libc::sigprocmask(libc::SIG_BLOCK, &set, &mut inherited_mask))?;
+            // If it were ignored, the kernel would discard our child's exit code.
+            let inherited_sigchld = libc::signal(SIGCHLD, libc::SIG_DFL);
+            libc::sigdelset(&mut set, SIGXFSZ);
+            let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            Ok(Signals { fd: File::from_raw_fd(fd), inherited_mask, inherited_sigchld })
+        }
+    }
+
+    /// Takes the signals that have come, without waiting, and says whether one asks us to stop.
+    pub fn stop_requested(&self) -> bool {
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        let mut stop = false;
+        while (&self.fd).read_exact(&mut info).is_ok() {
+            stop |= !info.starts_with(&SIGCHLD.to_ne_bytes());
+        }
+        stop
+    }
+
+    /// Gives a forked child the signals that we were started with. Safe between fork and exec.
+    pub(super) fn restore_in_child(&self) {
+        // SAFETY: the mask is initialised, and the handlers are SIG_DFL or SIG_IGN.
+        unsafe {
+            libc::signal(SIGCHLD, self.inherited_sigchld);
+            // Rust's runtime ignores it.
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            libc::sigprocmask(libc::SIG_SETMASK, &self.inherited_mask, null_mut());
+        }
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, which the kernel overwrites.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Has the kernel send us SIGHUP when our parent ends.
+pub fn exit_with_parent() {
+    // SAFETY: this request takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, SIGHUP as libc::c_ulong) };
+}
+
+/// Waits until one of `fds` is readable or closed, or for `timeout`, and says which are.
+pub fn wait_readable(fds: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
+    let watch =
+        |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut watched: Vec<_> = fds.iter().map(watch).collect();
+    let timeout = timeout.map(|time| libc::timespec {
+        tv_sec: time.as_secs().min(i32::MAX as u64) as _,
+        tv_nsec: time.subsec_nanos() as _,
+    });
+    let timeout = timeout.as_ref().map_or(null(), std::ptr::from_ref);
+    // SAFETY: the count is that of `watched`, and the timeout is null or outlives the call.
+    match check(unsafe { libc::ppoll(watched.as_mut_ptr(), watched.len() as _, timeout, null()) }) {
+        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
+        _ => Ok(watched.iter().map(|fd| fd.revents != 0).collect()),
+    }
+}

@@ -1,0 +1,74 @@
+//! Facts about the machine, and about who we are on it.
+
+use std::ffi::CString;
+use std::io;
+
+use anyhow::{Context, Result};
+
+use super::check;
+use crate::cpu_list;
+
+/// What `uname` says.
+pub struct Uname {
+    /// The kernel's version, as `uname -r` prints it.
+    pub release: String,
+    /// The architecture, as `uname -m` prints it.
+    pub machine: String,
+}
+
+pub fn uname() -> Uname {
+    // SAFETY: `utsname` is arrays of characters, so zeros are valid, and the kernel fills it.
+    let names = unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        names
+    };
+    let text = |field: &[libc::c_char]| {
+        field.iter().map(|c| char::from(c.to_ne_bytes()[0])).take_while(|&c| c != '\0').collect()
+    };
+    Uname { release: text(&names.release), machine: text(&names.machine) }
+}
+
+/// The kernel's major and minor version.
+pub fn kernel_version() -> (u32, u32) {
+    let release = uname().release;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+pub fn online_cpus() -> Result<Vec<u32>> {
+    const PATH: &str = "/sys/devices/system/cpu/online";
+    let list = std::fs::read_to_string(PATH).with_context(|| format!("cannot read {PATH}"))?;
+    cpu_list::parse(&list).with_context(|| format!("cannot understand {PATH}"))
+}
+
+pub fn is_root() -> bool {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// The uid of a user, given by name or by number.
+pub fn uid_of_user(user: &str) -> Option<u32> {
+    user.parse().ok().or_else(|| {
+        let name = CString::new(user).ok()?;
+        // SAFETY: the name ends in a NUL. The entry lives until the next look-up, and only the
+        // thread that reads the command line makes any.
+        unsafe { libc::getpwnam(name.as_ptr()).as_ref().map(|entry| entry.pw_uid) }
+    })
+}
+
+/// Keeps the calling thread on one CPU.
+pub fn pin_to_cpu(cpu: u32) -> io::Result<()> {
+    // Not `cpu_set_t`, which holds only 32 CPUs on 32-bit Android.
+    let bits = libc::c_ulong::BITS;
+    let mut mask: Vec<libc::c_ulong> = vec![0; (cpu / bits) as usize];
+    mask.push(1 << (cpu % bits));
+    // SAFETY: the kernel reads as many bytes as the mask has.
+    check(unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) })
+        .map(drop)
+}

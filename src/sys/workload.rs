@@ -1,0 +1,116 @@
+//! The command that we run and measure.
+
+use std::ffi::{CString, OsString};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, bail};
+
+use super::{Signals, check};
+
+/// A child process that waits to run its command until its events are open.
+///
+/// It never outlives us: dropping this kills it, and so does our death. The kernel ties the latter
+/// to the thread that forked, so fork from the main one.
+pub struct Workload {
+    pid: libc::pid_t,
+    program: String,
+    /// A byte sent here lets the child go on.
+    gate: PipeWriter,
+    /// Closes when the exec succeeds, and otherwise carries its `errno`.
+    exec_error: PipeReader,
+    status: Option<ExitStatus>,
+}
+
+impl Workload {
+    /// Forks the child for `command`, a program and its arguments.
+    pub fn fork(command: &[OsString], signals: &Signals) -> Result<Workload> {
+        let program = command.first().context("no command to run")?.to_string_lossy().into_owned();
+        let arguments = command.iter().map(|argument| CString::new(argument.as_bytes()));
+        let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+        let mut argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
+        argv.push(std::ptr::null());
+        let (mut gate_reader, gate) = io::pipe()?;
+        let (exec_error, mut error_writer) = io::pipe()?;
+
+        // SAFETY: the child makes only system calls, and leaves by exec or `_exit`.
+        let pid = check(unsafe { libc::fork() }).context("cannot fork")?;
+        if pid != 0 {
+            return Ok(Workload { pid, program, gate, exec_error, status: None });
+        }
+        // SAFETY: `argv` is a null-ended array of C strings. `gate` is never used or dropped again.
+        unsafe {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+            // So that the read ends if the parent died before the line above.
+            libc::close(gate.as_raw_fd());
+            if gate_reader.read_exact(&mut [0]).is_ok() {
+                signals.restore_in_child();
+                libc::execvp(argv[0], argv.as_ptr());
+                let errno = io::Error::last_os_error().raw_os_error().unwrap_or(0);
+                let _ = error_writer.write_all(&errno.to_ne_bytes());
+            }
+            libc::_exit(127)
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid as u32
+    }
+
+    /// The program's name without its folder, which the thread will have once it runs.
+    pub fn name(&self) -> &str {
+        self.program.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Lets the command run, and returns once it does.
+    pub fn start(&mut self) -> Result<()> {
+        let program = &self.program;
+        self.gate.write_all(&[1]).with_context(|| format!("'{program}' died before it began"))?;
+        let mut errno = [0; 4];
+        if self.exec_error.read_exact(&mut errno).is_ok() {
+            let error = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
+            bail!("cannot run '{program}': {error}");
+        }
+        Ok(())
+    }
+
+    /// How the command ended, if it has. Does not wait.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.reap(libc::WNOHANG)
+    }
+
+    /// Kills the command if it still runs. Gives its status if it had ended by itself.
+    pub fn stop(&mut self) -> Option<ExitStatus> {
+        let own_end = self.status();
+        if own_end.is_none() {
+            // SAFETY: it takes no pointer, and the pid is our child's until we reap it.
+            if unsafe { libc::kill(self.pid, libc::SIGKILL) } == 0 {
+                self.reap(0);
+            }
+        }
+        own_end
+    }
+
+    fn reap(&mut self, options: libc::c_int) -> Option<ExitStatus> {
+        let mut raw = 0;
+        // SAFETY: the kernel writes one integer to `raw`.
+        if self.status.is_none() && unsafe { libc::waitpid(self.pid, &mut raw, options) } > 0 {
+            self.status = Some(ExitStatus::from_raw(raw));
+        }
+        self.status
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// The code that a shell would give for `status`: 128 plus the signal, if one ended the process.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
