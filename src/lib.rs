@@ -15,14 +15,19 @@ mod cpu_list;
 mod csv;
 mod demangle;
 mod events;
+mod export;
 mod intern;
 mod json;
 mod perfdata;
 mod process;
+mod profile;
+mod report;
+mod staged_file;
 mod symbols;
 #[cfg(perf_events)]
 mod sys;
 mod text;
+mod trace;
 mod zstd;
 
 pub mod cli;

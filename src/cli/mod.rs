@@ -1,9 +1,14 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
+mod dump;
+mod input;
 mod logger;
 #[cfg(perf_events)]
 mod measure;
+mod merge;
 mod output;
+mod report;
+mod report_sample;
 mod values;
 
 use std::ffi::OsString;
@@ -45,11 +50,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Dump(dump::Args),
     /// Print help for simpleperf or for one subcommand
     Help {
         /// The subcommand to explain
         subcommand: Option<String>,
     },
+    Merge(merge::Args),
+    Report(Box<report::Args>),
+    ReportSample(Box<report_sample::Args>),
 }
 
 /// Runs the program with `args`, of which the first is the program's name.
@@ -71,7 +80,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
-    let matches = Cli::command().try_get_matches_from(args).map_err(usage_error)?;
+    let matches = command().try_get_matches_from(args).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     logger::set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.version {
@@ -85,9 +94,23 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         return Ok(ExitCode::SUCCESS);
     };
     match command {
+        Command::Dump(args) => dump::run(args, out)?,
         Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
+        Command::Merge(args) => merge::run(args)?,
+        Command::Report(args) => report::run(*args, out)?,
+        Command::ReportSample(args) => report_sample::run(*args, out)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The definitions, with the rule that an option's value is the next word, whatever it begins with.
+fn command() -> clap::Command {
+    let take_any_value = |arg: clap::Arg| {
+        let is_optional = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
+        let needs_value = !arg.is_positional() && arg.get_action().takes_values() && !is_optional;
+        if needs_value { arg.allow_hyphen_values(true) } else { arg }
+    };
+    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
 }
 
 fn print_help(subcommand: Option<&str>, out: &mut dyn Write) -> Result<()> {

@@ -23,6 +23,16 @@ pub fn unsigned<T: TryFrom<u64>>(text: &str) -> Result<T> {
         .context("the number is too large")
 }
 
+/// A process, thread or user id.
+pub fn id(text: &str) -> Result<u32> {
+    text.trim().parse().map_err(|_| anyhow!("expected a number, zero or more"))
+}
+
+/// A regular expression, which may match any part of a name.
+pub fn regex(text: &str) -> Result<regex_lite::Regex> {
+    regex_lite::Regex::new(text).map_err(|error| anyhow!("bad regular expression: {error}"))
+}
+
 /// A positive number of seconds.
 pub fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse().map_err(|_| anyhow!("expected a number of seconds"))?;

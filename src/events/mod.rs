@@ -3,19 +3,23 @@
 mod builtin;
 mod catalog;
 mod filter;
+mod format;
 mod pmu;
 mod raw;
 mod spec;
 mod tracepoints;
+mod tracing_data;
 
 #[allow(unused_imports)]
 pub use self::{
     builtin::builtin_name,
     catalog::Catalog,
     filter::Filter,
+    format::{Field, Format},
     raw::RawEvent,
     spec::{EventSpec, EventType, Modifiers, Reach, split_list},
     tracepoints::Tracepoints,
+    tracing_data::TracingData,
 };
 
 /// The sorted names in a folder; none if it cannot be read.

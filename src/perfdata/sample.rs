@@ -79,6 +79,11 @@ pub struct StackCopy<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// A sample of which only the thread and time are known.
+    pub fn at(pid: u32, tid: u32, time: u64) -> Sample<'a> {
+        Sample { pid, tid, time, ..Sample::default() }
+    }
+
     /// Reads the record's `body`: its bytes after the header.
     #[inline]
     pub fn parse(attr: &Attr, misc: u16, body: &'a [u8]) -> Result<Sample<'a>, Truncated> {

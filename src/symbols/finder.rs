@@ -90,7 +90,7 @@ impl Finder {
     }
 
     /// Whether the user named any place to look.
-    pub(super) fn has_user_folders(&self) -> bool {
+    pub fn has_user_folders(&self) -> bool {
         self.symfs.is_some() || !self.by_build_id.is_empty()
     }
 
@@ -150,7 +150,8 @@ impl Finder {
             consider(&candidate, open(&candidate), false);
         }
         // A recording from another machine may name a path that means something else here.
-        consider(path, in_place, expected.is_some());
+        let is_last_hope = expected.is_some() && !self.has_user_folders();
+        consider(path, in_place, is_last_hope);
 
         let linked = found.binaries.iter().find_map(|binary| follow_debug_link(binary));
         found.binaries.extend(linked.map(Rc::new));

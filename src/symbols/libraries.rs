@@ -215,6 +215,11 @@ impl Libraries {
         Mapping { start: mmap.start, end, file_offset: mmap.file_offset, library, prot: mmap.prot }
     }
 
+    /// Whether a JIT's map may name what is in `mapping`.
+    pub fn may_hold_jit_code(&self, mapping: &Mapping) -> bool {
+        mapping.library == LibraryId::UNKNOWN || self[mapping.library].is_anonymous()
+    }
+
     /// The names that a JIT gave the code of process `pid`: those in the recording, or else those
     /// in a `perf-PID.map` in the first of `folders` that has one.
     pub fn symbol_map(&mut self, pid: u32, folders: &[String]) -> Option<LibraryId> {
@@ -258,9 +263,9 @@ impl Libraries {
         self.binaries(id).iter().find(|binary| !binary.elf.is_debug_only())
     }
 
-    /// Why a file that was looked at for the library could not be used, if none other could.
+    /// Why a file that was looked at for the library could not be used.
     pub fn refusal(&self, id: LibraryId) -> Option<&str> {
-        self[id].found.get().filter(|found| found.binaries.is_empty())?.refusal.as_deref()
+        self[id].found.get()?.refusal.as_deref()
     }
 
     /// The symbols from outside the recording.

@@ -1,0 +1,49 @@
+//! `simpleperf dump`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::input::SymbolArgs;
+use super::output;
+use crate::perfdata::{Feature, Recording};
+use crate::report;
+
+/// Print everything in a recording, field by field
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf dump perf.data
+  simpleperf dump --dump-feature meta_info,build_id")]
+pub struct Args {
+    /// The recording; the same as -i
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+
+    /// The recording, gzipped or not; - is standard input
+    #[arg(short, value_name = "FILE", default_value = "perf.data")]
+    input: PathBuf,
+
+    /// Print only these feature sections, such as meta_info, build_id or file2
+    #[arg(long, value_name = "FEATURE,...", value_delimiter = ',')]
+    dump_feature: Vec<String>,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
+    for name in &args.dump_feature {
+        let is_known = (0..=u8::MAX).any(|number| Feature(number).to_string() == *name);
+        ensure!(
+            is_known,
+            "unknown feature '{name}'; the head of a full dump lists a file's features"
+        );
+    }
+    let recording = Recording::open(&args.file.unwrap_or(args.input))?;
+    let symbols = args.symbols.options();
+    output::write_text(None, out, |out| match &args.dump_feature[..] {
+        [] => report::dump(&recording, &symbols, out),
+        names => report::dump_features(&recording, &symbols, names, out),
+    })
+}

@@ -1,0 +1,131 @@
+//! The options that all views share: which samples to take, and how to name their addresses.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use regex_lite::Regex;
+
+use super::values::{self, CpuList};
+use crate::binary::ProguardMap;
+use crate::process::{SampleFilter, Selection, TimeRanges};
+use crate::symbols::SymbolOptions;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Symbols")]
+pub struct SymbolArgs {
+    /// Look for each binary under DIR by its path on the device
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+
+    /// Look for binaries anywhere under DIR by their build ids; may be repeated
+    #[arg(long, value_name = "DIR")]
+    symdir: Vec<PathBuf>,
+
+    /// Take the kernel's symbols from this image
+    #[arg(long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+
+    /// Take the kernel's symbols from this copy of /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+}
+
+impl SymbolArgs {
+    pub fn options(self) -> SymbolOptions {
+        SymbolOptions {
+            symfs: self.symfs,
+            symdirs: self.symdir,
+            vmlinux: self.vmlinux,
+            kallsyms: self.kallsyms,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ProguardArgs {
+    /// Restore Java and Kotlin names from this ProGuard or R8 map; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Symbols")]
+    proguard_mapping_file: Vec<PathBuf>,
+}
+
+impl ProguardArgs {
+    pub fn read(&self) -> Result<ProguardMap> {
+        let mut map = ProguardMap::default();
+        self.proguard_mapping_file.iter().try_for_each(|path| map.add_file(path))?;
+        Ok(map)
+    }
+}
+
+/// The filters that work both while recording and afterwards.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sample filters")]
+pub struct ThreadFilterArgs {
+    /// Keep only these processes
+    #[arg(long, value_name = "PID,...", value_delimiter = ',', value_parser = values::id)]
+    include_pid: Vec<u32>,
+
+    /// Drop these processes
+    #[arg(long, value_name = "PID,...", value_delimiter = ',', value_parser = values::id)]
+    exclude_pid: Vec<u32>,
+
+    /// Keep only these threads
+    #[arg(long, value_name = "TID,...", value_delimiter = ',', value_parser = values::id)]
+    include_tid: Vec<u32>,
+
+    /// Drop these threads
+    #[arg(long, value_name = "TID,...", value_delimiter = ',', value_parser = values::id)]
+    exclude_tid: Vec<u32>,
+
+    /// Keep only processes with a match in their name
+    #[arg(long, value_name = "REGEX", value_parser = values::regex)]
+    include_process_name: Vec<Regex>,
+
+    /// Drop processes with a match in their name
+    #[arg(long, value_name = "REGEX", value_parser = values::regex)]
+    exclude_process_name: Vec<Regex>,
+
+    /// Keep only threads with a match in their name
+    #[arg(long, value_name = "REGEX", value_parser = values::regex)]
+    include_thread_name: Vec<Regex>,
+
+    /// Drop threads with a match in their name
+    #[arg(long, value_name = "REGEX", value_parser = values::regex)]
+    exclude_thread_name: Vec<Regex>,
+}
+
+impl ThreadFilterArgs {
+    pub fn filter(self) -> SampleFilter {
+        let mut filter = SampleFilter::default();
+        filter.pids = Selection { include: self.include_pid, exclude: self.exclude_pid };
+        filter.tids = Selection { include: self.include_tid, exclude: self.exclude_tid };
+        filter.process_names =
+            Selection { include: self.include_process_name, exclude: self.exclude_process_name };
+        filter.thread_names =
+            Selection { include: self.include_thread_name, exclude: self.exclude_thread_name };
+        filter
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sample filters")]
+pub struct FilterArgs {
+    /// Keep only these CPUs, such as 0-3,6
+    #[arg(long, value_name = "CPUS", value_parser = values::cpus)]
+    cpu: Vec<CpuList>,
+
+    /// Keep only the time ranges in FILE
+    #[arg(long, value_name = "FILE")]
+    filter_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    threads: ThreadFilterArgs,
+}
+
+impl FilterArgs {
+    pub fn filter(self) -> Result<SampleFilter> {
+        let mut filter = self.threads.filter();
+        filter.cpus.include = self.cpu.into_iter().flat_map(|list| list.0).collect();
+        filter.times = self.filter_file.as_deref().map(TimeRanges::read).transpose()?;
+        Ok(filter)
+    }
+}

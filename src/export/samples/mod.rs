@@ -1,0 +1,161 @@
+//! `report-sample`: each sample with its call chain, as text or as a trace for Android Studio.
+
+mod gaps;
+mod protobuf;
+mod text;
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+
+use crate::intern::Memo;
+use crate::process::ThreadName;
+use crate::profile::{
+    Addresses, Execution, Facts, FrameId, Item, JavaFrames, Profile, Sample, Tables,
+};
+use crate::trace::MetaInfo;
+
+pub use text::print_trace;
+
+use gaps::Gaps;
+
+#[derive(Clone, Copy)]
+pub struct Config {
+    pub as_protobuf: bool,
+    pub shows_callchain: bool,
+    pub shows_art_frames: bool,
+    pub shows_execution_type: bool,
+    pub drops_unnamed_kernel: bool,
+    /// The longest run of a thread's samples with broken chains that is dropped.
+    pub max_gap: u64,
+}
+
+/// A sample as it is to be shown.
+struct Shown<'a> {
+    sample: &'a Sample<'a>,
+    thread_name: ThreadName,
+    /// Innermost first, and never empty.
+    chain: &'a [(FrameId, Execution)],
+    /// Whether the chain reaches the start of its thread.
+    is_whole: bool,
+}
+
+/// One of the two output formats.
+trait Sink {
+    fn sample(&mut self, shown: &Shown, tables: &mut Tables) -> Result<()>;
+    fn switch(&mut self, tid: u32, time: u64, is_on: bool) -> Result<()>;
+    fn finish(self, samples: u64, lost: u64, gaps: &Gaps, tables: &mut Tables) -> Result<()>;
+}
+
+pub fn write(profile: &mut Profile, config: Config, out: &mut dyn Write) -> Result<()> {
+    let facts = &profile.facts;
+    let is_timed =
+        ["cpu-clock", "task-clock"].iter().any(|clock| facts.events[0].name.starts_with(clock));
+    ensure!(
+        is_timed || !facts.has_off_cpu_time(),
+        "{} traces off-CPU time along with {}, which is no clock; record with --trace-offcpu -e cpu-clock",
+        facts.name,
+        facts.events[0].name
+    );
+    let meta = meta_info(facts);
+    if config.as_protobuf {
+        write_to(protobuf::Sink::new(meta, config, out)?, profile, config)
+    } else {
+        write_to(text::Sink::new(meta, config, out)?, profile, config)
+    }
+}
+
+fn meta_info(facts: &Facts) -> MetaInfo {
+    let events = facts.events.iter().map(|event| event.name.clone()).collect();
+    let mut meta =
+        MetaInfo { events, trace_offcpu: Some(facts.has_off_cpu_time()), ..MetaInfo::default() };
+    for (key, value) in meta.facts() {
+        *value = facts.meta.get(key).map(str::to_owned);
+    }
+    meta
+}
+
+fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Result<()> {
+    let drops_kernel =
+        config.drops_unnamed_kernel && !profile.facts.meta.is_true("kernel_symbols_available");
+    let addresses =
+        if config.shows_callchain || drops_kernel { Addresses::Chain } else { Addresses::Sampled };
+    let mut chains = Chains {
+        config,
+        drops_kernel,
+        java: JavaFrames::new(config.shows_art_frames),
+        is_thread_start: Memo::default(),
+        chain: Vec::new(),
+    };
+
+    // Whether a sample is dropped depends on those after it. Reading twice keeps the output in
+    // time order without holding samples back.
+    let mut gaps = Gaps::new(config.max_gap);
+    profile.read(addresses, |tables, item| {
+        if let Item::Sample(sample) = item
+            && let Some(is_whole) = chains.prepare(&sample, tables)
+        {
+            gaps.measure(&sample, is_whole);
+        }
+        Ok(())
+    })?;
+
+    let (mut samples, mut lost) = (0, 0u64);
+    profile.read(addresses, |tables, item| {
+        match item {
+            Item::Sample(ref sample) => {
+                if let Some(is_whole) = chains.prepare(sample, tables)
+                    && let Some(thread_name) = gaps.admit(sample, is_whole)
+                {
+                    samples += 1;
+                    sink.sample(
+                        &Shown { sample, thread_name, chain: &chains.chain, is_whole },
+                        tables,
+                    )?;
+                }
+            }
+            Item::Switch { tid, time, is_on } => sink.switch(tid, time, is_on)?,
+            Item::Lost(count) => lost = lost.saturating_add(count),
+        }
+        Ok(())
+    })?;
+    profile.warn_of_missing_symbols();
+    sink.finish(samples, lost, &gaps, profile.parts().1)
+}
+
+/// Trims and rewrites chains for showing.
+struct Chains {
+    config: Config,
+    drops_kernel: bool,
+    java: JavaFrames,
+    is_thread_start: Memo<FrameId, bool>,
+    chain: Vec<(FrameId, Execution)>,
+}
+
+impl Chains {
+    /// Fills `self.chain`, and says whether it is whole. `None` if nothing of the sample is left.
+    fn prepare(&mut self, sample: &Sample, tables: &mut Tables) -> Option<bool> {
+        let first = sample
+            .frames
+            .iter()
+            .position(|&frame| !(self.drops_kernel && tables[frame].in_kernel))?;
+        let end = if self.config.shows_callchain { sample.frames.len() } else { first + 1 };
+        self.java.rewrite(tables, &sample.frames[first..end], &mut self.chain);
+        for (index, &(frame, _)) in self.chain.iter().enumerate().skip(1) {
+            let is_whole = *self.is_thread_start.get(frame, || is_thread_start(frame, tables));
+            if is_whole || tables[frame].is_unmapped() {
+                self.chain.truncate(index + usize::from(is_whole));
+                return Some(is_whole);
+            }
+        }
+        Some(false)
+    }
+}
+
+/// Android Studio takes a chain for whole if it ends in one of these functions of bionic.
+fn is_thread_start(frame: FrameId, tables: &Tables) -> bool {
+    let frame = tables[frame];
+    let name = frame.symbol.map(|symbol| &tables[tables[symbol].mangled]);
+    matches!(name, Some("__libc_init" | "__start_thread"))
+        && tables.libraries[frame.library].file_name() == "libc.so"
+}

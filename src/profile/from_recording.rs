@@ -1,0 +1,184 @@
+//! A perf.data file as a profile.
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
+
+use super::{
+    Addresses, EventInfo, Facts, FrameId, Item, Resolver, Sample, Side, Tables, UnwindFailure,
+    event_name,
+};
+use crate::arch::Arch;
+use crate::events::TracingData;
+use crate::perfdata::{self, Counters, Feature, Record, Recording, SampleType};
+use crate::process::SampleFilter;
+
+pub(super) fn facts(recording: &Recording) -> Result<Facts> {
+    let event = |(index, event): (usize, &perfdata::Event)| EventInfo {
+        name: event_name(recording, index),
+        attr: Some(event.attr),
+        format: None,
+    };
+    let mut facts = Facts {
+        cmdline: recording.features.cmdline(),
+        // The first recordings did not say, and were reported where they were made.
+        arch: if recording.features.get(Feature::ARCH).is_some() {
+            recording.arch()
+        } else {
+            Arch::BUILD
+        },
+        events: recording.events.iter().enumerate().map(event).collect(),
+        meta: recording.meta.clone(),
+        ..Facts::default()
+    };
+    if let Some(data) = recording.features.get(Feature::TRACING_DATA) {
+        learn_formats(&mut facts, data)?;
+    }
+    Ok(facts)
+}
+
+fn learn_formats(facts: &mut Facts, tracing_data: &[u8]) -> Result<()> {
+    let data = TracingData::parse(tracing_data)?;
+    facts.events.iter_mut().for_each(|event| event.learn_format(&data));
+    Ok(())
+}
+
+pub(super) fn read(
+    recording: &Recording,
+    facts: &mut Facts,
+    resolver: &mut Resolver,
+    filter: &mut SampleFilter,
+    addresses: Addresses,
+    mut visit: impl FnMut(&mut Tables, Item) -> Result<()>,
+) -> Result<()> {
+    let has_branches =
+        |event: &perfdata::Event| event.attr.sample_type.contains(SampleType::BRANCH_STACK);
+    ensure!(
+        addresses != Addresses::Branches || recording.events.iter().all(has_branches),
+        "{} has no branch stacks; record it with -b or -j",
+        recording.name
+    );
+    let mut walker = Walker::new(recording, resolver, addresses);
+    let mut counts = Counts::new(recording);
+    let mut failure = None;
+    recording.visit(|raw| match raw.parse()? {
+        Record::Sample(ref record) => {
+            // Before the filter, or a sample would be charged with what its dropped neighbours did.
+            let (counts, failure) = (counts.since_last(record.counters), failure.take());
+            if !filter.admits(record, &resolver.tables.processes) {
+                return Ok(());
+            }
+            let &perfdata::Sample { time, period, pid, tid, .. } = record;
+            let thread_name = resolver.tables.processes.thread(pid, tid).name;
+            let frames = walker.frames(record, resolver);
+            let sample = Sample {
+                event: raw.event,
+                time,
+                period,
+                pid,
+                tid,
+                thread_name,
+                frames,
+                counts,
+                failure,
+                record: Some(record),
+            };
+            visit(&mut resolver.tables, Item::Sample(sample))
+        }
+        Record::Switch { is_out, .. } => {
+            let id = raw.sample_id()?;
+            visit(&mut resolver.tables, Item::Switch { tid: id.tid, time: id.time, is_on: !is_out })
+        }
+        Record::Lost { count, .. } => visit(&mut resolver.tables, Item::Lost(count)),
+        Record::UnwindingResult(result) => {
+            failure = Some(UnwindFailure::from(&result));
+            Ok(())
+        }
+        Record::TracingData(data) => learn_formats(facts, data),
+        other => {
+            resolver.apply(&other);
+            Ok(())
+        }
+    })
+}
+
+/// Finds the frames that a view asked for.
+struct Walker {
+    addresses: Addresses,
+    /// What to take off a caller's address, so that it has the line of the call and not the next.
+    return_adjustment: u64,
+    frames: Vec<FrameId>,
+}
+
+impl Walker {
+    fn new(recording: &Recording, resolver: &Resolver, addresses: Addresses) -> Walker {
+        // Simpleperf has done this when it recorded.
+        let return_adjustment = u64::from(resolver.wants_lines() && recording.is_from_linux_perf());
+        Walker { addresses, return_adjustment, frames: Vec::new() }
+    }
+
+    #[inline]
+    fn frames(&mut self, sample: &perfdata::Sample, resolver: &mut Resolver) -> &[FrameId] {
+        let (frames, pid) = (&mut self.frames, sample.pid);
+        frames.clear();
+        match self.addresses {
+            Addresses::Sampled => {
+                resolver.extend(frames, pid, [(sample.ip, sample.mode.is_kernel())].into_iter())
+            }
+            Addresses::Chain | Addresses::UnwoundChain(_) => {
+                let mut callee_in_kernel = None;
+                let adjust = |(address, in_kernel): (u64, bool)| {
+                    let is_return = callee_in_kernel.replace(in_kernel) == Some(in_kernel);
+                    (
+                        address.wrapping_sub(if is_return { self.return_adjustment } else { 0 }),
+                        in_kernel,
+                    )
+                };
+                resolver.extend(frames, pid, sample.frames().map(adjust));
+            }
+            Addresses::Branches => {
+                let ends = sample
+                    .branches()
+                    .filter(|branch| branch.from != 0 && branch.to != 0)
+                    .flat_map(|it| [it.to, it.from]);
+                frames.extend(ends.map(|address| resolver.frame(pid, address, Side::Either)));
+            }
+        }
+        frames
+    }
+}
+
+/// Turns the running totals of `--add-counter` into what each sample adds.
+struct Counts {
+    /// By event id: the event's index, and its total at the last sample.
+    totals: FxHashMap<u64, (usize, u64)>,
+    added: Vec<u64>,
+}
+
+impl Counts {
+    fn new(recording: &Recording) -> Counts {
+        let events = recording.events.iter().enumerate();
+        let totals =
+            events.flat_map(|(index, event)| event.ids.iter().map(move |&id| (id, (index, 0))));
+        Counts { totals: totals.collect(), added: vec![0; recording.events.len()] }
+    }
+
+    #[inline]
+    fn since_last(&mut self, counters: Counters) -> &[u64] {
+        if counters.len() == 0 {
+            return &[];
+        }
+        self.added.fill(0);
+        let last_event = self.added.len() - 1;
+        for (position, (total, id)) in counters.iter().enumerate() {
+            // An id that came later, with a CPU, is of the event at its position in the group.
+            let (event, last) = self
+                .totals
+                .entry(id.unwrap_or(position as u64))
+                .or_insert((position.min(last_event), 0));
+            // A total starts again where recordings were merged.
+            self.added[*event] = total.checked_sub(*last).unwrap_or(total);
+            *last = total;
+        }
+        &self.added
+    }
+}

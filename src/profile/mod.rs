@@ -1,0 +1,219 @@
+//! The one stream of resolved, filtered samples that every view reads.
+
+mod event;
+mod from_recording;
+mod from_trace;
+mod java;
+mod resolver;
+mod stacks;
+mod tables;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::arch::Arch;
+use crate::bytes::Bytes;
+use crate::perfdata::{self, MetaInfo, Recording, Source, UnwindingResult};
+use crate::process::{SampleFilter, ThreadName};
+use crate::symbols::SymbolOptions;
+use crate::trace;
+
+pub use event::{EventInfo, event_name};
+pub use java::{Execution, JavaFrames};
+pub use resolver::{Resolver, Side};
+pub use stacks::{StackId, Stacks};
+pub use tables::{Frame, FrameId, NameId, Naming, SymbolId, Tables, UnknownName};
+
+/// How to read a profile.
+#[derive(Default)]
+pub struct Options {
+    pub symbols: SymbolOptions,
+    pub naming: Naming,
+    pub filter: SampleFilter,
+    pub detail: Detail,
+}
+
+/// How much to find out about each frame. Anything but symbols needs debug information.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Detail {
+    #[default]
+    Symbols,
+    Lines,
+    /// Lines, and a frame for each function that was inlined.
+    InlinedCalls,
+}
+
+/// Which of a sample's addresses a view needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Addresses {
+    Sampled,
+    /// The call chain, as it was recorded.
+    Chain,
+    /// The call chain, with the user part unwound from the stack if the recording still has that.
+    UnwoundChain(Unwinding),
+    Branches,
+}
+
+/// How to unwind a recording that was made with `--no-unwind`, or by Linux perf.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unwinding {
+    /// By unwind tables alone, as Android's simpleperf does.
+    TablesOnly,
+    /// As `record` would have: also by frame pointers, and joining cut chains.
+    BestEffort,
+}
+
+/// Something that happened during a recording.
+pub enum Item<'a> {
+    Sample(Sample<'a>),
+    /// A thread came onto a CPU, or left it.
+    Switch {
+        tid: u32,
+        time: u64,
+        is_on: bool,
+    },
+    Lost(u64),
+}
+
+/// A sample that passed the filters.
+#[derive(Clone, Copy)]
+pub struct Sample<'a> {
+    /// An index into [`Facts::events`].
+    pub event: usize,
+    pub time: u64,
+    pub period: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub thread_name: ThreadName,
+    /// Innermost first. For [`Addresses::Branches`], the target and source of each branch in turn.
+    pub frames: &'a [FrameId],
+    /// With `--add-counter`, how much each event has counted since the sample before.
+    pub counts: &'a [u64],
+    /// Why the recorder could not unwind it, if it kept that.
+    pub failure: Option<UnwindFailure>,
+    /// The record itself. A protobuf trace has none.
+    pub record: Option<&'a perfdata::Sample<'a>>,
+}
+
+/// The part of an [`UnwindingResult`] that views show.
+#[derive(Clone, Copy)]
+pub struct UnwindFailure {
+    pub code: u64,
+    pub address: u64,
+    pub stack_end: u64,
+}
+
+impl From<&UnwindingResult<'_>> for UnwindFailure {
+    fn from(result: &UnwindingResult) -> UnwindFailure {
+        UnwindFailure {
+            code: result.error_code,
+            address: result.error_addr,
+            stack_end: result.stack_end,
+        }
+    }
+}
+
+/// What a profile says about itself.
+#[derive(Default)]
+pub struct Facts {
+    /// What to call it in messages.
+    pub name: String,
+    pub cmdline: Option<String>,
+    pub arch: Option<Arch>,
+    pub events: Vec<EventInfo>,
+    pub meta: MetaInfo,
+}
+
+impl Facts {
+    /// Whether it was recorded with `--trace-offcpu`.
+    pub fn has_off_cpu_time(&self) -> bool {
+        self.meta.is_true("trace_offcpu")
+    }
+}
+
+enum Input {
+    Recording(Box<Recording>),
+    Trace(Bytes),
+}
+
+/// An open recording or protobuf trace.
+pub struct Profile {
+    pub facts: Facts,
+    resolver: Resolver,
+    filter: SampleFilter,
+    input: Input,
+}
+
+impl Profile {
+    /// Opens `path`, or standard input for `-`.
+    pub fn open(path: &Path, options: Options) -> Result<Profile> {
+        let Options { symbols, naming, filter, detail } = options;
+        let name = path.display().to_string();
+        let cannot_read = || format!("cannot read {name}");
+        let source = Source::open(path).with_context(cannot_read)?;
+        let mut resolver = Resolver::new(&symbols, naming, detail)?;
+        let (facts, input) = if source.starts_with(trace::MAGIC.as_bytes()) {
+            ensure!(
+                filter.cpus.is_everything(),
+                "{name} is a protobuf trace, which does not say what CPU a sample was on"
+            );
+            let bytes = source.part(0, source.len())?;
+            (from_trace::facts(&bytes).with_context(cannot_read)?, Input::Trace(bytes))
+        } else {
+            let recording = Recording::from_source(source, name.clone())?;
+            resolver.prepare_for(&recording).with_context(cannot_read)?;
+            let clock = recording.meta.get("clockid").unwrap_or("perf");
+            if let Some(wanted) = filter.times.as_ref().map(|times| &times.clock) {
+                ensure!(
+                    wanted == clock,
+                    "the filter file's times are by the {wanted} clock, but {name} was recorded with the {clock} clock"
+                );
+            }
+            (
+                from_recording::facts(&recording).with_context(cannot_read)?,
+                Input::Recording(Box::new(recording)),
+            )
+        };
+        Ok(Profile { facts: Facts { name, ..facts }, resolver, filter, input })
+    }
+
+    /// Calls `visit` with everything that happened, in order. It can be read more than once.
+    pub fn read(
+        &mut self,
+        addresses: Addresses,
+        visit: impl FnMut(&mut Tables, Item) -> Result<()>,
+    ) -> Result<()> {
+        self.resolver.tables.processes.restart();
+        match &self.input {
+            Input::Recording(recording) => from_recording::read(
+                recording,
+                &mut self.facts,
+                &mut self.resolver,
+                &mut self.filter,
+                addresses,
+                visit,
+            ),
+            Input::Trace(bytes) => from_trace::read(
+                bytes,
+                &self.facts,
+                &mut self.resolver.tables,
+                &mut self.filter,
+                addresses,
+                visit,
+            ),
+        }
+    }
+
+    /// The facts, and the frames and names that samples refer to.
+    pub fn parts(&mut self) -> (&Facts, &mut Tables) {
+        (&self.facts, &mut self.resolver.tables)
+    }
+
+    /// Says which libraries went without names and what to do about it, worst first.
+    pub fn warn_of_missing_symbols(&self) {
+        if matches!(self.input, Input::Recording(_)) {
+            self.resolver.tables.warn_of_missing_symbols();
+        }
+    }
+}

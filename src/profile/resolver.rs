@@ -1,0 +1,185 @@
+//! From a process and an address to a frame, quickly for an address that was seen before.
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::{Detail, Frame, FrameId, Naming, Tables};
+use crate::perfdata::{Record, Recording};
+use crate::symbols::{Libraries, LibraryId, Mapping, SymbolOptions};
+
+/// Whose mappings an address is looked up in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    User,
+    Kernel,
+    /// Branch stacks do not say.
+    Either,
+}
+
+impl Side {
+    pub fn new(in_kernel: bool) -> Side {
+        if in_kernel { Side::Kernel } else { Side::User }
+    }
+}
+
+const CACHE_BITS: u32 = 15;
+
+#[derive(Clone, Copy)]
+struct CacheSlot {
+    version: u64,
+    address: u64,
+    frame: FrameId,
+}
+
+/// Follows a recording's records, and resolves addresses as of the last one.
+pub struct Resolver {
+    pub tables: Tables,
+    detail: Detail,
+    /// The frames of recent addresses, by the version of the address space that they were in.
+    recent: Box<[Option<CacheSlot>]>,
+    /// Every frame, by its place in its library, which all processes share.
+    known: FxHashMap<(LibraryId, u64, bool), FrameId>,
+    symbol_map_folders: Vec<String>,
+    symbol_maps: FxHashMap<u32, Option<LibraryId>>,
+}
+
+impl Resolver {
+    pub fn new(symbols: &SymbolOptions, naming: Naming, detail: Detail) -> Result<Resolver> {
+        Ok(Resolver {
+            tables: Tables::new(Libraries::new(symbols)?, naming),
+            detail,
+            recent: vec![None; 1 << CACHE_BITS].into(),
+            known: FxHashMap::default(),
+            symbol_map_folders: Vec::new(),
+            symbol_maps: FxHashMap::default(),
+        })
+    }
+
+    /// Takes in what `recording` stores about its binaries.
+    pub fn prepare_for(&mut self, recording: &Recording) -> Result<()> {
+        let libraries = &mut self.tables.libraries;
+        libraries.add_features(&recording.features)?;
+        let in_symfs =
+            ["", "tmp", "data/local/tmp"].map(|folder| libraries.finder().in_symfs(folder));
+        // Simpleperf stores a JIT's names in the file, and this machine's pids are not the phone's.
+        let on_this_machine = recording.is_from_linux_perf().then(|| "/tmp".to_owned());
+        self.symbol_map_folders = in_symfs.into_iter().flatten().chain(on_this_machine).collect();
+        Ok(())
+    }
+
+    pub fn wants_lines(&self) -> bool {
+        self.detail >= Detail::Lines
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        self.tables.processes.apply(record, &mut self.tables.libraries);
+    }
+
+    /// The innermost frame at `address`.
+    pub fn frame(&mut self, pid: u32, address: u64, side: Side) -> FrameId {
+        let processes = &self.tables.processes;
+        let in_kernel = match side {
+            Side::Either => processes.space(pid).find(address).is_none(),
+            side => side == Side::Kernel,
+        };
+        self.frame_in(pid, self.versions(pid)[usize::from(in_kernel)], address, in_kernel)
+    }
+
+    /// Appends the frames at `addresses`, each given with whether it is the kernel's.
+    #[inline]
+    pub fn extend(
+        &mut self,
+        frames: &mut Vec<FrameId>,
+        pid: u32,
+        addresses: impl Iterator<Item = (u64, bool)>,
+    ) {
+        let versions = self.versions(pid);
+        for (address, in_kernel) in addresses {
+            let frame = self.frame_in(pid, versions[usize::from(in_kernel)], address, in_kernel);
+            frames.push(frame);
+            if self.detail == Detail::InlinedCalls {
+                let outer = |&frame: &FrameId| self.tables[frame].inlined_into;
+                frames.extend(std::iter::successors(outer(&frame), outer));
+            }
+        }
+    }
+
+    /// Cache keys for the process's side and the kernel's. A forked process shares its parent's
+    /// version but not its JIT's names, so the pid goes in too.
+    fn versions(&self, pid: u32) -> [u64; 2] {
+        let processes = &self.tables.processes;
+        [processes.space(pid).version() << 32 | u64::from(pid), !processes.kernel_space().version()]
+    }
+
+    #[inline]
+    fn frame_in(&mut self, pid: u32, version: u64, address: u64, in_kernel: bool) -> FrameId {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let index = ((address ^ version).wrapping_mul(GOLDEN_RATIO) >> (64 - CACHE_BITS)) as usize;
+        match self.recent[index] {
+            Some(slot) if slot.version == version && slot.address == address => slot.frame,
+            _ => {
+                let frame = self.look_up(pid, address, in_kernel);
+                self.recent[index] = Some(CacheSlot { version, address, frame });
+                frame
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, pid: u32, address: u64, in_kernel: bool) -> FrameId {
+        let processes = &self.tables.processes;
+        let space = if in_kernel { processes.kernel_space() } else { processes.space(pid) };
+        let mut mapping = space.find(address).copied().unwrap_or(Mapping::UNKNOWN);
+        if !in_kernel && let Some(named_by_jit) = self.jit_mapping(pid, &mapping, address) {
+            mapping = named_by_jit;
+        }
+        let place =
+            (mapping.library, self.tables.libraries.recorded_vaddr(&mapping, address), in_kernel);
+        if let Some(&frame) = self.known.get(&place) {
+            return frame;
+        }
+        let frame = self.tables.locate(&mapping, address);
+        let frame = self.add_with_source(Frame { in_kernel, ..frame });
+        self.known.insert(place, frame);
+        frame
+    }
+
+    fn jit_mapping(&mut self, pid: u32, mapping: &Mapping, address: u64) -> Option<Mapping> {
+        let libraries = &mut self.tables.libraries;
+        if !libraries.may_hold_jit_code(mapping) {
+            return None;
+        }
+        let find = || libraries.symbol_map(pid, &self.symbol_map_folders);
+        let mapping = Mapping {
+            library: (*self.symbol_maps.entry(pid).or_insert_with(find))?,
+            ..Mapping::UNKNOWN
+        };
+        libraries.locate(&mapping, address).symbol.map(|_| mapping)
+    }
+
+    fn add_with_source(&mut self, frame: Frame) -> FrameId {
+        let tables = &mut self.tables;
+        let mut levels = if self.detail >= Detail::Lines {
+            tables.libraries.source(frame.library, frame.vaddr)
+        } else {
+            Vec::new()
+        };
+        if self.detail == Detail::Lines {
+            levels.truncate(1);
+        }
+        let mut outer = None;
+        for level in levels.iter().rev() {
+            let source = level.file.as_ref().map(|file| (tables.add_name(file), level.line));
+            // The outermost function keeps the symbol table's name, as it has without lines.
+            let symbol = match outer {
+                None => frame.symbol,
+                Some(_) => level
+                    .function
+                    .as_ref()
+                    .map(|name| tables.add_named_symbol(frame.library, 0, name)),
+            };
+            outer = Some(tables.add_frame(Frame { symbol, source, inlined_into: outer, ..frame }));
+        }
+        outer.unwrap_or_else(|| tables.add_frame(frame))
+    }
+}

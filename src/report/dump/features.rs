@@ -1,0 +1,104 @@
+//! The feature sections as text.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::RecordPrinter;
+use super::fields::kind_name;
+use crate::demangle::demangle;
+use crate::perfdata::{Feature, FileKind, FileSymbols, Section};
+use crate::text;
+
+pub(super) fn print(
+    printer: &mut RecordPrinter,
+    is_wanted: impl Fn(Feature) -> bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let recording = printer.recording;
+    let features = &recording.features;
+    for (feature, bytes) in features.iter().filter(|&(feature, _)| is_wanted(feature)) {
+        // In a pipe or an unfinished file, features lie among the records.
+        let inline = Section { offset: 0, size: bytes.len() as u64 };
+        let Section { offset, size } = recording.feature_sections.get(&feature).unwrap_or(&inline);
+        writeln!(out, "feature section for {feature}: offset {offset}, size {size}")?;
+        match feature {
+            Feature::BUILD_ID => {
+                for entry in features.build_ids()? {
+                    writeln!(
+                        out,
+                        "  record build_id: type 67, misc {:#x}, size {}",
+                        entry.header.misc, entry.header.size
+                    )?;
+                    writeln!(
+                        out,
+                        "    pid {}\n    build_id {}\n    filename {}",
+                        entry.pid, entry.id, entry.path
+                    )?;
+                }
+            }
+            Feature::OSRELEASE | Feature::ARCH => {
+                writeln!(out, "  {feature}: {}", features.string(feature).unwrap_or_default())?
+            }
+            Feature::CMDLINE => {
+                writeln!(out, "  cmdline: {}", features.cmdline().unwrap_or_default())?
+            }
+            Feature::FILE | Feature::FILE2 => {
+                writeln!(out, "  file:")?;
+                features.files()?.iter().try_for_each(|file| print_file(file, out))?;
+            }
+            Feature::META_INFO => {
+                writeln!(out, "  meta_info:")?;
+                recording
+                    .meta
+                    .0
+                    .iter()
+                    .try_for_each(|(key, value)| writeln!(out, "    {key} = {value}"))?;
+            }
+            Feature::AUXTRACE => {
+                writeln!(out, "  file_offsets_of_auxtrace_records:")?;
+                features
+                    .aux_trace_offsets()
+                    .iter()
+                    .try_for_each(|offset| writeln!(out, "    {offset}"))?;
+            }
+            Feature::DEBUG_UNWIND => {
+                writeln!(out, "  debug_unwind:")?;
+                for (file, _) in features.embedded_files()? {
+                    writeln!(out, "    path: {}\n    size: {}", file.path, file.size)?;
+                }
+            }
+            Feature::INIT_MAP => {
+                writeln!(out, "  init_map:")?;
+                printer.print_all(recording.initial_records(), out)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn print_file(file: &FileSymbols, out: &mut dyn Write) -> Result<()> {
+    writeln!(out, "    file_path {}\n    file_type {}", file.path, kind_name(file.kind))?;
+    writeln!(out, "    min_vaddr {:#x}", file.min_vaddr)?;
+    writeln!(
+        out,
+        "    file_offset_of_min_vaddr {:#x}",
+        file.offset_of_min_vaddr.unwrap_or(u64::MAX)
+    )?;
+    writeln!(out, "    symbols:")?;
+    for symbol in &file.symbols {
+        let end = symbol.start.wrapping_add(symbol.len.into());
+        writeln!(
+            out,
+            "      {} [{:#x}-{end:#x}]",
+            demangle(&text::decode(&symbol.name)),
+            symbol.start
+        )?;
+    }
+    if file.kind == FileKind::Dex {
+        writeln!(out, "    dex_file_offsets:")?;
+        file.dex_offsets.iter().try_for_each(|offset| writeln!(out, "      {offset:#x}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! `dump`: everything in a recording, field by field.
+
+mod attr;
+mod features;
+mod fields;
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::arch::Arch;
+use crate::events::{Field, Format, TracingData};
+use crate::intern::Memo;
+use crate::perfdata::{
+    Feature, RawRecord, Record, Recording, Records, Sample, SampleType, context, event_type,
+};
+use crate::profile::{Detail, FrameId, Naming, Resolver, Side, event_name};
+use crate::symbols::SymbolOptions;
+use crate::text;
+
+/// Prints the header, the events, the records and the features.
+pub fn dump(recording: &Recording, symbols: &SymbolOptions, out: &mut dyn Write) -> Result<()> {
+    let header = &recording.header;
+    writeln!(
+        out,
+        "magic: PERFILE2\nheader_size: {}\nattr_size: {}",
+        header.size, header.attr_size
+    )?;
+    for (name, section) in
+        [("attrs", header.attrs), ("data", header.data), ("event_types", header.event_types)]
+    {
+        writeln!(out, "{name}[file section]: offset {}, size {}", section.offset, section.size)?;
+    }
+    for feature in &header.features {
+        writeln!(out, "feature: {feature}")?;
+    }
+    for (index, event) in recording.events.iter().enumerate() {
+        writeln!(out, "attr {}:", index + 1)?;
+        attr::print(&event.attr, &event_name(recording, index), out)?;
+        if !event.ids.is_empty() {
+            writeln!(
+                out,
+                "  ids:{}",
+                event.ids.iter().map(|id| format!(" {id}")).collect::<String>()
+            )?;
+        }
+    }
+    let mut printer = RecordPrinter::new(recording, symbols)?;
+    printer.print_all(recording.records(), out)?;
+    features::print(&mut printer, |_| true, out)
+}
+
+/// Prints just the features called `names`.
+pub fn dump_features(
+    recording: &Recording,
+    symbols: &SymbolOptions,
+    names: &[String],
+    out: &mut dyn Write,
+) -> Result<()> {
+    let is_wanted = |feature: Feature| names.contains(&feature.to_string());
+    features::print(&mut RecordPrinter::new(recording, symbols)?, is_wanted, out)
+}
+
+/// Prints records with the names of the addresses in them.
+struct RecordPrinter<'a> {
+    recording: &'a Recording,
+    arch: Arch,
+    resolver: Resolver,
+    frame_texts: Memo<FrameId, String>,
+    /// By event, for tracepoints.
+    formats: Vec<Option<Format>>,
+}
+
+impl<'a> RecordPrinter<'a> {
+    fn new(recording: &'a Recording, symbols: &SymbolOptions) -> Result<RecordPrinter<'a>> {
+        let mut resolver = Resolver::new(symbols, Naming::default(), Detail::Symbols)?;
+        resolver.prepare_for(recording)?;
+        let arch = recording.arch().or(Arch::BUILD).unwrap_or(Arch::Arm64);
+        Ok(RecordPrinter {
+            recording,
+            arch,
+            resolver,
+            frame_texts: Memo::default(),
+            formats: Vec::new(),
+        })
+    }
+
+    fn print_all(&mut self, mut records: Records, out: &mut dyn Write) -> Result<()> {
+        let mut text = String::new();
+        while let Some(raw) = records.next()? {
+            text.clear();
+            self.print(&raw, &mut text)?;
+            out.write_all(text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, raw: &RawRecord, out: &mut String) -> Result<()> {
+        let record = raw.parse()?;
+        fields::print(raw, &record, self.arch, out)?;
+        self.resolver.apply(&record);
+        match record {
+            Record::Sample(sample) => self.explain(raw, &sample, out),
+            Record::JoinedChain(chain) => {
+                *out += "  callchain:\n";
+                chain.ips.iter().for_each(|ip| self.print_line(chain.pid, &[ip], Side::User, out));
+            }
+            Record::TracingData(data) => {
+                let data = TracingData::parse(data)?;
+                let attrs = self.recording.events.iter().map(|event| event.attr);
+                self.formats = attrs
+                    .map(|attr| {
+                        data.format(attr.config).filter(|_| attr.kind == event_type::TRACEPOINT)
+                    })
+                    .collect();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn explain(&mut self, raw: &RawRecord, sample: &Sample, out: &mut String) {
+        if raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
+            *out += "  callchain:\n";
+            let mut side = Side::new(sample.mode.is_kernel());
+            for address in sample.callchain.iter() {
+                match address {
+                    context::USER => side = Side::User,
+                    context::FIRST.. => {}
+                    _ => self.print_line(sample.pid, &[address], side, out),
+                }
+            }
+        }
+        if raw.attr.sample_type.contains(SampleType::BRANCH_STACK) {
+            *out += "  branch_stack:\n";
+            sample.branches().for_each(|branch| {
+                self.print_line(sample.pid, &[branch.from, branch.to], Side::Either, out)
+            });
+        }
+        if let Some(Some(Format { fields, .. })) = self.formats.get(raw.event)
+            && (1..=sample.raw.len()).contains(&fields.iter().map(Field::size).sum())
+        {
+            *out += "  tracepoint fields:\n";
+            for field in fields {
+                *out += &format!("    {}: {}\n", field.name, field_text(field, sample.raw));
+            }
+        }
+    }
+
+    fn print_line(&mut self, pid: u32, addresses: &[u64], side: Side, out: &mut String) {
+        for (index, &address) in addresses.iter().enumerate() {
+            let id = self.resolver.frame(pid, address, side);
+            *out += if index == 0 { "    " } else { " -> " };
+            *out += self.frame_texts.get(id, || {
+                let name = self.resolver.tables.function_name(id);
+                let tables = &self.resolver.tables;
+                format!(
+                    "{} ({}[+{:x}])",
+                    &tables[name], tables.libraries[tables[id].library].path, tables[id].vaddr
+                )
+            });
+        }
+        out.push('\n');
+    }
+}
+
+fn field_text(field: &Field, raw: &[u8]) -> String {
+    if let Some(string) = field.string(raw) {
+        return text::decode(string).into_owned();
+    }
+    let element = |index| {
+        let element = Field {
+            offset: field.offset + index * field.element_size,
+            element_count: 1,
+            ..field.clone()
+        };
+        element.integer(raw).map(|value| {
+            if field.is_signed { (value as i64).to_string() } else { format!("{value:#x}") }
+        })
+    };
+    let words = || {
+        field
+            .bytes(raw)
+            .unwrap_or_default()
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| format!("{:#010x}", u32::from_le_bytes(word)))
+            .collect()
+    };
+    (0..field.element_count)
+        .map(element)
+        .collect::<Option<Vec<_>>>()
+        .unwrap_or_else(words)
+        .join(" ")
+}

@@ -1,0 +1,205 @@
+//! The protobuf trace that `report-sample --protobuf` writes for Android Studio.
+//!
+//! After the magic and a version come records, each with a 32-bit length in front, and then a
+//! length of zero. Names are bytes, since they need not be UTF-8.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, ensure};
+use prost::{Message, Oneof};
+
+use crate::bytes::{Bytes, Cursor};
+
+pub const MAGIC: &str = "SIMPLEPERF";
+pub const VERSION: u16 = 1;
+
+#[derive(Message)]
+struct Envelope {
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4, 5, 6")]
+    record: Option<Record>,
+}
+
+#[derive(Oneof)]
+pub enum Record {
+    #[prost(message, tag = 1)]
+    Sample(Sample),
+    #[prost(message, tag = 2)]
+    Totals(Totals),
+    #[prost(message, tag = 3)]
+    File(File),
+    #[prost(message, tag = 4)]
+    Thread(Thread),
+    #[prost(message, tag = 5)]
+    MetaInfo(MetaInfo),
+    #[prost(message, tag = 6)]
+    Switch(Switch),
+}
+
+#[derive(Message)]
+pub struct Sample {
+    #[prost(uint64, required, tag = 1)]
+    pub time: u64,
+    #[prost(int32, required, tag = 2)]
+    pub tid: i32,
+    /// Innermost first.
+    #[prost(message, repeated, tag = 3)]
+    pub frames: Vec<Frame>,
+    #[prost(uint64, required, tag = 4)]
+    pub period: u64,
+    #[prost(uint32, required, tag = 5)]
+    pub event: u32,
+    #[prost(message, tag = 6)]
+    pub failure: Option<UnwindFailure>,
+}
+
+#[derive(Clone, Copy, Message)]
+pub struct Frame {
+    #[prost(uint64, required, tag = 1)]
+    pub vaddr: u64,
+    #[prost(uint32, required, tag = 2)]
+    pub file: u32,
+    /// An index into the file's symbols, or -1.
+    #[prost(int32, required, tag = 3)]
+    pub symbol: i32,
+    /// An index into [`EXECUTION_TYPES`].
+    #[prost(uint32, optional, tag = 4)]
+    pub execution: Option<u32>,
+}
+
+pub const EXECUTION_TYPES: [&str; 4] =
+    ["native_method", "interpreted_jvm_method", "jit_jvm_method", "art_method"];
+
+#[derive(Clone, Copy, Message)]
+pub struct UnwindFailure {
+    /// The code that the recording has.
+    #[prost(uint32, required, tag = 1)]
+    pub raw_code: u32,
+    #[prost(uint64, required, tag = 2)]
+    pub address: u64,
+    /// An index into [`UNWIND_ERRORS`].
+    #[prost(uint32, required, tag = 3)]
+    pub code: u32,
+}
+
+pub const UNWIND_ERRORS: [&str; 9] = [
+    "NONE",
+    "UNKNOWN",
+    "NOT_ENOUGH_STACK",
+    "MEMORY_INVALID",
+    "UNWIND_INFO",
+    "INVALID_MAP",
+    "MAX_FRAME_EXCEEDED",
+    "REPEATED_FRAME",
+    "INVALID_ELF",
+];
+
+#[derive(Message)]
+pub struct Totals {
+    #[prost(uint64, required, tag = 1)]
+    pub samples: u64,
+    #[prost(uint64, required, tag = 2)]
+    pub lost: u64,
+}
+
+#[derive(Message)]
+pub struct File {
+    #[prost(uint32, required, tag = 1)]
+    pub id: u32,
+    #[prost(bytes, required, tag = 2)]
+    pub path: Vec<u8>,
+    #[prost(bytes, repeated, tag = 3)]
+    pub symbols: Vec<Vec<u8>>,
+    #[prost(bytes, repeated, tag = 4)]
+    pub mangled_symbols: Vec<Vec<u8>>,
+}
+
+#[derive(Message)]
+pub struct Thread {
+    #[prost(uint32, required, tag = 1)]
+    pub tid: u32,
+    #[prost(uint32, required, tag = 2)]
+    pub pid: u32,
+    #[prost(bytes, required, tag = 3)]
+    pub name: Vec<u8>,
+}
+
+#[derive(Clone, Message)]
+pub struct MetaInfo {
+    #[prost(string, repeated, tag = 1)]
+    pub events: Vec<String>,
+    #[prost(string, optional, tag = 2)]
+    pub app_package_name: Option<String>,
+    #[prost(string, optional, tag = 3)]
+    pub app_type: Option<String>,
+    #[prost(string, optional, tag = 4)]
+    pub android_sdk_version: Option<String>,
+    #[prost(string, optional, tag = 5)]
+    pub android_build_type: Option<String>,
+    #[prost(bool, optional, tag = 6)]
+    pub trace_offcpu: Option<bool>,
+}
+
+impl MetaInfo {
+    /// The facts about the app and the phone, by their keys in a recording's `meta_info`.
+    pub fn facts(&mut self) -> [(&'static str, &mut Option<String>); 4] {
+        [
+            ("app_package_name", &mut self.app_package_name),
+            ("app_type", &mut self.app_type),
+            ("android_sdk_version", &mut self.android_sdk_version),
+            ("android_build_type", &mut self.android_build_type),
+        ]
+    }
+}
+
+#[derive(Message)]
+pub struct Switch {
+    #[prost(bool, required, tag = 1)]
+    pub is_on: bool,
+    #[prost(uint64, required, tag = 2)]
+    pub time: u64,
+    #[prost(uint32, required, tag = 3)]
+    pub tid: u32,
+}
+
+/// Calls `visit` with each record of the trace in `bytes`.
+pub fn read(bytes: &Bytes, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    let mut f = Cursor(
+        bytes
+            .strip_prefix(MAGIC.as_bytes())
+            .context("it is not a trace from `report-sample --protobuf`")?,
+    );
+    let version = f.u16()?;
+    ensure!(version == VERSION, "it is a trace of version {version}, and only {VERSION} is known");
+    loop {
+        let message = f.sized32().ok().context("the trace is cut short")?;
+        if message.is_empty() {
+            return Ok(());
+        }
+        let envelope = Envelope::decode(message).context("the trace is damaged")?;
+        visit(envelope.record.context("the trace has a record of an unknown kind")?)?;
+    }
+}
+
+pub struct Writer<'a> {
+    out: &'a mut dyn Write,
+    message: Vec<u8>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(out: &'a mut dyn Write) -> io::Result<Writer<'a>> {
+        out.write_all(MAGIC.as_bytes())?;
+        out.write_all(&VERSION.to_le_bytes())?;
+        Ok(Writer { out, message: Vec::new() })
+    }
+
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        self.message.clear();
+        record.encode(&mut self.message);
+        self.out.write_all(&(self.message.len() as u32).to_le_bytes())?;
+        self.out.write_all(&self.message)
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.out.write_all(&[0; 4])
+    }
+}
