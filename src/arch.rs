@@ -85,7 +85,8 @@ impl Arch {
         }
     }
 
-    /// The name of the register that perf events number `index`.
+    /// The name of the register that perf events number `index`. Under a 64-bit kernel, a 32-bit
+    /// Arm process has the upper registers too.
     pub fn register_name(self, index: u32) -> String {
         const X86: [&str; 16] = [
             "ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", "flags", "cs", "ss", "ds", "es",
@@ -100,9 +101,9 @@ impl Arch {
         match (self, i) {
             (Arch::X86 | Arch::X86_64, ..16) => X86[i].to_owned(),
             (Arch::X86_64, 16..24) => format!("r{}", i - 8),
-            (Arch::Arm, ..11) | (Arch::Arm64, ..30) => format!("r{i}"),
+            (Arch::Arm, ..11 | 16..30) | (Arch::Arm64, ..30) => format!("r{i}"),
             (Arch::Arm, 11..16) => ["fp", "ip", "sp", "lr", "pc"][i - 11].to_owned(),
-            (Arch::Arm64, 30..33) => ["lr", "sp", "pc"][i - 30].to_owned(),
+            (Arch::Arm | Arch::Arm64, 30..33) => ["lr", "sp", "pc"][i - 30].to_owned(),
             (Arch::Riscv64, ..32) => RISCV[i].to_owned(),
             _ => "unknown".to_owned(),
         }

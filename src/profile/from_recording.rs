@@ -59,7 +59,7 @@ pub(super) fn read(
     );
     let mut walker = Walker::new(recording, resolver, addresses);
     let mut counts = Counts::new(recording);
-    let mut failure = None;
+    let (mut failure, is_from_linux_perf) = (None, recording.is_from_linux_perf());
     recording.visit(|raw| match raw.parse()? {
         Record::Sample(ref record) => {
             // Before the filter, or a sample would be charged with what its dropped neighbours did.
@@ -93,6 +93,8 @@ pub(super) fn read(
             failure = Some(UnwindFailure::from(&result));
             Ok(())
         }
+        // A thread is sampled for a while after its exit record, and Linux perf still names it.
+        Record::Exit(_) if is_from_linux_perf => Ok(()),
         Record::TracingData(data) => learn_formats(facts, data),
         other => {
             resolver.apply(&other);

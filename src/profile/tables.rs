@@ -216,7 +216,7 @@ impl Tables {
             let library = &self.libraries[id];
             let is_unnamed = || library.kind == FileKind::Elf && count > 0 && self.libraries.symbols(id).next().is_none();
             match (self.libraries.refusal(id), library.build_id) {
-                (Some(refusal), _) if count > 0 || self.libraries.finder().has_user_folders() => Some(refusal.to_owned()),
+                (Some(refusal), _) if count > 0 || self.libraries.finder().has_user_folders() => Some(format!("{refusal}; pass --symdir a folder that holds the right file")),
                 (None, Some(build_id)) if is_unnamed() && library.path != "[vdso]" => Some(format!(
                     "{} has no symbols for {count} addresses; pass --symdir a folder that holds its unstripped file, with build id {build_id}",
                     library.path

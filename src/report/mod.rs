@@ -104,17 +104,36 @@ pub fn report(profile: &mut Profile, config: &Config, out: &mut dyn Write) -> Re
         shown.map(|(index, event)| (event, Rows::new(&tally, index, tables, config))).collect();
     match &config.format {
         Format::Json => json::print(facts, &sections, tables, config, out)?,
-        Format::Table(style) => {
-            if let Some(cmdline) = &facts.cmdline {
-                writeln!(out, "Cmdline: {cmdline}")?;
-            }
-            writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?;
-            for (index, (event, rows)) in sections.iter().enumerate() {
-                write!(out, "{}", if index == 0 { "" } else { "\n" })?;
-                print_heading(facts, event, rows, out)?;
-                print_rows(facts, event, rows, tables, config, style, out)?;
-            }
+        Format::Table(style) => print_tables(facts, &sections, tables, config, style, out)?,
+    }
+    Ok(())
+}
+
+fn print_tables(
+    facts: &Facts,
+    sections: &[(&EventInfo, Rows)],
+    tables: &Tables,
+    config: &Config,
+    style: &Style,
+    out: &mut dyn Write,
+) -> Result<()> {
+    if let Some(cmdline) = &facts.cmdline {
+        writeln!(out, "Cmdline: {cmdline}")?;
+    }
+    writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?;
+    let columns = Column::all(facts, config);
+    let mut table = Table::new(columns.iter().map(|column| column.title(facts)));
+    for (index, (event, rows)) in sections.iter().enumerate() {
+        write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+        print_heading(facts, event, rows, out)?;
+        table.clear();
+        for row in rows.shown() {
+            table.push(columns.iter().map(|column| column.cell(row, rows, event, tables)));
         }
+        let mut labels = Memo::default();
+        table.print_with(style, out, |index, out| {
+            rows.print_graph(index, tables, config, &mut labels, out)
+        })?;
     }
     Ok(())
 }
@@ -129,24 +148,4 @@ fn print_heading(facts: &Facts, event: &EventInfo, rows: &Rows, out: &mut dyn Wr
     }
     let unit = if facts.has_off_cpu_time() { "Time in ns" } else { "Event count" };
     Ok(writeln!(out, "{unit}: {}\n", rows.total.period)?)
-}
-
-fn print_rows(
-    facts: &Facts,
-    event: &EventInfo,
-    rows: &Rows,
-    tables: &Tables,
-    config: &Config,
-    style: &Style,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let columns = Column::all(facts, config);
-    let mut table = Table::new(columns.iter().map(|column| column.title(facts)));
-    for row in rows.shown() {
-        table.push(columns.iter().map(|column| column.cell(row, rows, event, tables)));
-    }
-    let mut labels = Memo::default();
-    Ok(table.print_with(style, out, |index, out| {
-        rows.print_graph(index, tables, config, &mut labels, out)
-    })?)
 }

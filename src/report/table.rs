@@ -36,6 +36,11 @@ impl Table {
         }
     }
 
+    /// Removes the rows. The columns keep their widths, so that tables in a row line up.
+    pub fn clear(&mut self) {
+        self.cells.truncate(self.widths.len());
+    }
+
     pub fn print(&self, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         self.print_with(style, out, |_, _| Ok(()))
     }

@@ -207,7 +207,6 @@ impl Libraries {
                 LibraryId::KERNEL
             }
             _ if mmap.in_kernel => self.intern(&path, FileKind::KernelModule),
-            "//anon" if mmap.is_mmap2 => self.intern("[unknown]", FileKind::Elf),
             _ => self.intern(&path, FileKind::Elf),
         };
         self[library].build_id = self[library].build_id.or(mmap.build_id);

@@ -86,7 +86,7 @@ impl Library {
 
     /// Whether it stands for memory with no file behind it.
     pub fn is_anonymous(&self) -> bool {
-        ["//anon", "[unknown]", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
+        ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
             .iter()
             .any(|it| self.path.starts_with(it))
     }
