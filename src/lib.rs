@@ -28,6 +28,7 @@ mod symbols;
 mod sys;
 mod text;
 mod trace;
+mod unwind;
 mod zstd;
 
 pub mod cli;

@@ -151,6 +151,14 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.is_executable)
     }
 
+    /// The file's bytes from the address `vaddr` to the end of their segment.
+    pub fn loaded_from(&self, vaddr: u64) -> Option<Bytes> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD).find_map(|segment| {
+            let skipped = vaddr.checked_sub(segment.vaddr).filter(|&it| it < segment.file_size)?;
+            self.data.part(segment.offset.checked_add(skipped)?, segment.file_size - skipped)
+        })
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| section.name == name)
     }

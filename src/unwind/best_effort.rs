@@ -1,0 +1,255 @@
+//! Unwinding for whole stacks: by the tables where there are any, and else by the calling
+//! convention. A frame that no table vouches for must return to just after a call.
+
+use super::code::{self, Call};
+use super::machine::{Frame, Stack};
+use super::rule::{Popped, Rule, Value};
+use super::sites::{Info, RuleId, Site, Sites, Stop};
+use super::{Chain, Ending};
+use crate::arch::Arch;
+use crate::binary::Symbol;
+
+pub fn walk(frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -> Ending {
+    let mut walk = Walk { frame, stop: Stop::Interrupted, is_sp_exact: true, stack, sites };
+    match walk.follow(chain) {
+        Ending::FirstFrame => Ending::FirstFrame,
+        _ if stack.is_empty() => Ending::NoStack,
+        ending => ending,
+    }
+}
+
+struct Walk<'a, 'b> {
+    frame: Frame,
+    stop: Stop,
+    /// On ARM a frame pointer does not tell where its frame ends.
+    is_sp_exact: bool,
+    stack: &'a Stack<'a>,
+    sites: &'a mut Sites<'b>,
+}
+
+impl<'b> Walk<'_, 'b> {
+    fn follow(&mut self, chain: &mut Chain) -> Ending {
+        let (pc, sp) = (self.frame.pc(), self.frame.sp());
+        chain.push(pc, sp);
+        if code::is_newborn(&self.frame, || self.sites.code(pc)) {
+            return Ending::FirstFrame;
+        }
+        let Some(mut site) = self.sites.get(pc, self.stop) else { return Ending::NoMapping(pc) };
+        while chain.len() < Chain::MAX_LEN {
+            let callee = (self.frame.pc(), self.frame.sp());
+            let step = match site.info {
+                Info::Rule(rule) | Info::BodyRule(rule) => self.by_rule(rule, chain),
+                info => self.by_convention(info),
+            };
+            site = match step {
+                Ok(caller) => caller,
+                Err(ending) => return ending,
+            };
+            let (pc, sp) = (self.frame.pc(), self.frame.sp());
+            if (pc, sp) == callee {
+                return Ending::RepeatedFrame;
+            }
+            chain.push(pc.wrapping_sub(site.step_back.into()), sp);
+        }
+        Ending::TooDeep
+    }
+
+    #[inline]
+    fn by_rule(&mut self, rule: RuleId, chain: &mut Chain) -> Result<Site, Ending> {
+        let rule = self.sites.rule(rule);
+        if rule.return_register.is_none() {
+            return Err(Ending::FirstFrame);
+        }
+        let was_exact = self.is_sp_exact || recover_sp(&mut self.frame, rule);
+        let pc = self.frame.pc();
+        let dex_pc = match rule.apply(&mut self.frame, self.stack, Popped::Keep) {
+            Err(Ending::NoUnwindInfo) => return self.by_convention(Info::Missing),
+            result => result?,
+        };
+        // Without a rule for it, the return address stays what it was, frame after frame.
+        if self.frame.pc() == pc && self.stop == Stop::Called && !restores_return_address(rule) {
+            return Err(Ending::RepeatedFrame);
+        }
+        self.stop = if rule.is_signal_frame { Stop::Interrupted } else { Stop::Called };
+        self.is_sp_exact = was_exact;
+        if let Some(dex_pc) = dex_pc.filter(|&pc| self.sites.space.find(pc).is_some()) {
+            chain.push(dex_pc, self.frame.sp());
+        }
+        match self.frame.pc() {
+            0 if was_exact => Err(Ending::FirstFrame),
+            pc if was_exact => self.sites.get(pc, self.stop).ok_or(Ending::NoMapping(pc)),
+            pc => self.return_site(pc).ok_or(Ending::NoUnwindInfo),
+        }
+    }
+
+    fn by_convention(&mut self, info: Info) -> Result<Site, Ending> {
+        let by_record = self.by_frame_record();
+        let frameless = match self.stop {
+            Stop::Interrupted => self.as_frameless(info, by_record.as_ref().ok()),
+            Stop::Called => None,
+        };
+        let is_arm = matches!(self.sites.arch, Arch::Arm | Arch::Arm64);
+        let (caller, site) = match (frameless, by_record) {
+            (Some(step), _) => step,
+            (None, Ok(step)) => {
+                self.is_sp_exact = !is_arm;
+                step
+            }
+            _ if self.is_in_first_function(info) => return Err(Ending::FirstFrame),
+            (None, Err(cut)) => return Err(cut.unwrap_or(info.ending())),
+        };
+        (self.frame, self.stop) = (caller, Stop::Called);
+        Ok(site)
+    }
+
+    fn return_site(&mut self, address: u64) -> Option<Site> {
+        self.sites.get(address, Stop::Called).filter(|site| site.may_be_returned_to)
+    }
+
+    /// The caller, by the two words that the frame pointer points at. The error is there if they
+    /// may well be right, but lie beyond the copy.
+    fn by_frame_record(&mut self) -> Result<(Frame, Site), Option<Ending>> {
+        const LARGEST_LIKELY_FRAME: u64 = 64 << 10;
+        let (abi, word) = (self.frame.abi, self.stack.word_size);
+        // The frame pointer, and how many words below it the record begins.
+        let layouts: &[_] = match abi.arch {
+            // Thumb's, LLVM's for ARM, and GCC's for ARM.
+            Arch::Arm => &[(7, 0), (abi.fp, 0), (abi.fp, 1)],
+            Arch::Riscv64 => &[(abi.fp, 2)],
+            _ => &[(abi.fp, 0)],
+        };
+        let mut cut = None;
+        for &(fp, below) in layouts {
+            let record = self.frame.get(fp).wrapping_sub(below * word) & self.stack.address_mask;
+            let Some(height) = record.checked_sub(self.frame.sp()) else { continue };
+            let read = |index: u64| self.stack.word(record.wrapping_add(index * word));
+            match (read(0), read(1)) {
+                _ if !record.is_multiple_of(word) => {}
+                (Ok(outer_fp), Ok(return_address)) => {
+                    let mut caller = self.frame;
+                    caller.set(fp, outer_fp);
+                    caller.set(abi.sp, record.wrapping_add(2 * word));
+                    caller.return_to(return_address);
+                    if let Some(site) = self.return_site(caller.pc()) {
+                        return Ok((caller, site));
+                    }
+                }
+                (_, beyond) if height < LARGEST_LIKELY_FRAME => cut = beyond.err(),
+                _ => {}
+            }
+        }
+        Err(cut)
+    }
+
+    /// The caller, if the interrupted function has no frame record of its own: it is a leaf or a
+    /// stub, or is in its prologue or epilogue.
+    fn as_frameless(
+        &mut self,
+        info: Info,
+        by_record: Option<&(Frame, Site)>,
+    ) -> Option<(Frame, Site)> {
+        let (abi, pc, word) = (self.frame.abi, self.frame.pc(), self.stack.word_size);
+        let mut caller = self.frame;
+        if abi.link.is_none() && self.stack.word(caller.sp()) == Ok(caller.get(abi.fp)) {
+            // Between pushing the frame pointer and setting it.
+            caller.set(abi.sp, caller.sp().wrapping_add(word));
+        }
+        let address = caller.fresh_return_address(self.stack).ok()?;
+        let site = self.return_site(address)?;
+        caller.return_to(address);
+        let is_genuine = match abi.link {
+            None => {
+                caller.set(abi.sp, caller.sp().wrapping_add(word));
+                self.may_have_called(address, pc)
+            }
+            Some(_) if info == Info::Stub => true,
+            Some(_) if by_record.is_some_and(|(outer, _)| outer.pc() == address) => false,
+            // Once a function has made a call, the link register points into that function.
+            Some(_)
+                if site.info != info
+                    || self.sites.space.find(address) != self.sites.space.find(pc) =>
+            {
+                true
+            }
+            Some(_) => match (self.function_at(pc), self.function_at(address.wrapping_sub(2))) {
+                (None, None) => false,
+                (own, other) => own.map(|it| it.0) != other.map(|it| it.0),
+            },
+        };
+        is_genuine.then_some((caller, site))
+    }
+
+    /// Whether the x86 call before `return_address` can have led to the function around `pc`. The
+    /// word at the stack pointer may as well be left over from an earlier call.
+    fn may_have_called(&mut self, return_address: u64, pc: u64) -> bool {
+        let Some(Call::Relative(distance)) =
+            self.sites.code(return_address).and_then(|it| it.call())
+        else {
+            return true;
+        };
+        let target = return_address.wrapping_add_signed(distance.into());
+        if self.sites.image(target).is_some_and(|(image, vaddr)| image.is_in_plt(vaddr)) {
+            return true;
+        }
+        match self.function_at(pc) {
+            Some((start, _)) => start == target,
+            None => {
+                let has_rule = |site: Site| matches!(site.info, Info::Rule(_));
+                self.sites.space.find(pc).is_some_and(|it| (it.start..=pc).contains(&target))
+                    && !self.sites.get(target, Stop::Interrupted).is_some_and(has_rule)
+            }
+        }
+    }
+
+    /// The function around `address`, and the address at which it begins.
+    fn function_at(&self, address: u64) -> Option<(u64, Symbol<'b>)> {
+        let location = self.sites.libraries.locate(self.sites.space.find(address)?, address);
+        let symbol = location.symbol?;
+        Some((address.wrapping_sub(location.vaddr).wrapping_add(symbol.start), symbol))
+    }
+
+    /// Whether the frame is in start-up code, which is written by hand and often has no tables.
+    fn is_in_first_function(&mut self, info: Info) -> bool {
+        const LONGEST_START: u64 = 0x80;
+        const THREAD_STARTS: [&[u8]; 5] =
+            [b"clone", b"__clone", b"__clone3", b"__bionic_clone", b"__start_thread"];
+        let is_called = self.stop == Stop::Called;
+        let pc = self.frame.pc().wrapping_sub(2 * u64::from(is_called));
+        let function = self.function_at(pc);
+        let Some((image, vaddr)) = self.sites.image(pc) else { return false };
+        let thumb_bit = u64::from(image.arch() == Arch::Arm);
+        let entry_point = image.elf().entry_point() & !thumb_bit;
+        match function {
+            Some((_, symbol)) if THREAD_STARTS.contains(&symbol.name) => is_called,
+            Some((_, symbol)) => symbol.start == entry_point || symbol.name == b"_dl_start_user",
+            None => {
+                vaddr.wrapping_sub(entry_point) < LONGEST_START
+                    || is_called && info == Info::CantUnwind
+            }
+        }
+    }
+}
+
+fn restores_return_address(rule: &Rule) -> bool {
+    rule.return_register.is_some_and(|register| {
+        rule.slot(register).is_some() || rule.computed.iter().any(|it| it.0 == register)
+    })
+}
+
+/// Works out the stack pointer of a frame that was reached by a frame record: its frame pointer
+/// points at the slot in which `rule` says that the previous one is saved.
+fn recover_sp(frame: &mut Frame, rule: &Rule) -> bool {
+    let abi = frame.abi;
+    match (&rule.cfa, rule.slot(abi.fp)) {
+        (&Value::Register(base, size), Some(slot)) if base == abi.sp => {
+            let sp = frame.get(abi.fp).wrapping_sub(size.wrapping_add(slot.into()) as u64);
+            let is_likely = sp.wrapping_sub(frame.sp()) < 1 << 20;
+            if is_likely {
+                frame.set(abi.sp, sp);
+            }
+            is_likely
+        }
+        (&Value::Register(base, _), _) => base != abi.sp,
+        _ => false,
+    }
+}

@@ -1,0 +1,154 @@
+//! What the machine code around an address gives away.
+
+use super::machine::{Abi, Frame, Register};
+use super::rule::Rule;
+use crate::arch::Arch;
+
+/// The code on either side of an address.
+#[derive(Clone, Copy)]
+pub struct Code<'a> {
+    pub arch: Arch,
+    /// Whether the address had its lowest bit set, as a return address into Thumb code has.
+    pub is_thumb: bool,
+    pub before: &'a [u8],
+    pub after: &'a [u8],
+}
+
+/// A call instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    /// To this many bytes past its return address. Only x86's targets are worked out.
+    Relative(i32),
+    Other,
+}
+
+impl Code<'_> {
+    fn word_before(&self) -> Option<u32> {
+        self.before.last_chunk().copied().map(u32::from_le_bytes)
+    }
+
+    /// How far to step back from this return address, to be within the call.
+    pub fn step_back(&self) -> u8 {
+        let is_long = |word| word & 0xe000_f000 == 0xe000_f000;
+        match self.arch {
+            Arch::Arm if self.is_thumb && !self.word_before().is_some_and(is_long) => 2,
+            Arch::Arm => 4,
+            arch => blind_step_back(arch),
+        }
+    }
+
+    /// The call that returns to here, if that is what comes before.
+    pub fn call(&self) -> Option<Call> {
+        let word = self.word_before()?;
+        let is = |mask, pattern| word & mask == pattern;
+        let is_call = match self.arch {
+            Arch::X86 | Arch::X86_64 => match self.before {
+                [.., 0xe8, _, _, _, _] => return Some(Call::Relative(word as i32)),
+                _ => (2..=7).any(|len| {
+                    let start = self.before.len().saturating_sub(len);
+                    indirect_call_len(&self.before[start..]) == Some(len)
+                }),
+            },
+            // bl; blr, also with authentication.
+            Arch::Arm64 => is(0xfc00_0000, 0x9400_0000) || is(0xfeff_f000, 0xd63f_0000),
+            // bl or blx; blx to a register.
+            Arch::Arm if self.is_thumb => {
+                is(0xc000_f800, 0xc000_f000) || is(0xff87_0000, 0x4780_0000)
+            }
+            // bl; blx; blx to a register.
+            Arch::Arm => {
+                is(0x0f00_0000, 0x0b00_0000)
+                    || is(0xfe00_0000, 0xfa00_0000)
+                    || is(0x0fff_fff0, 0x012f_ff30)
+            }
+            // jal or jalr that links to ra; c.jalr.
+            Arch::Riscv64 => is(0xff7, 0x0e7) || is(0xf07f_0000, 0x9002_0000),
+        };
+        is_call.then_some(Call::Other)
+    }
+
+    /// The rule for leaving a signal handler, if this is the `sigreturn` that it returns to. The
+    /// kernel keeps the interrupted registers in a `sigcontext` on the stack.
+    pub fn sigreturn(&self) -> Option<Rule> {
+        const SIGINFO: i64 = 128;
+        const NONE: Register = Register::MAX;
+        let x86 = || vec![NONE, NONE, NONE, NONE, 7, 6, 5, 4, 3, 2, 1, 0, NONE, NONE, 8];
+        let (offset, order): (i64, Vec<Register>) = match (self.arch, self.after) {
+            (Arch::X86_64, [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..])
+            | (Arch::X86_64, [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..]) => {
+                (40, (8..16).chain([5, 4, 6, 3, 1, 0, 2, 7, 16]).collect())
+            }
+            (Arch::X86, [0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80, ..]) => (4, x86()),
+            (Arch::X86, [0xb8, 173, 0, 0, 0, 0xcd, 0x80, ..]) => (12 + SIGINFO + 20, x86()),
+            (Arch::Arm64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4, ..]) => {
+                (SIGINFO + 184, (0..33).collect())
+            }
+            (Arch::Riscv64, [0x93, 0x08, 0xb0, 0x08, 0x73, 0, 0, 0, ..]) => {
+                (SIGINFO + 176, [32].into_iter().chain(1..32).collect())
+            }
+            // The number goes into r7 by an ARM, a Thumb or a Thumb-2 instruction.
+            (
+                Arch::Arm,
+                [number @ (119 | 173), 0x70, 0xa0, 0xe3, _, _, _, 0xef, ..]
+                | [number @ (119 | 173), 0x27, 0, 0xdf, ..]
+                | [0x4f, 0xf0, number @ (119 | 173), 0x07, 0, 0xdf, ..],
+            ) => (if *number == 173 { SIGINFO + 32 } else { 32 }, (0..16).collect()),
+            _ => return None,
+        };
+        let abi = Abi::of(self.arch);
+        let slots = order.into_iter().zip((0..).step_by(self.arch.word_size().into()));
+        Some(Rule {
+            saved: slots.filter(|&(register, _)| register != NONE).collect(),
+            is_signal_frame: true,
+            ..Rule::new(abi.sp, offset, abi.pc)
+        })
+    }
+}
+
+/// How far to step back from a return address whose code cannot be read.
+pub fn blind_step_back(arch: Arch) -> u8 {
+    match arch {
+        Arch::X86 | Arch::X86_64 => 1,
+        Arch::Arm => 2,
+        Arch::Arm64 | Arch::Riscv64 => 4,
+    }
+}
+
+/// The length of the x86 `call *operand` that `code` begins with.
+fn indirect_call_len(code: &[u8]) -> Option<usize> {
+    let [0xff, operand, rest @ ..] = code else { return None };
+    let (mode, has_index) = (operand >> 6, operand & 7 == 4 && operand >> 6 != 3);
+    let base = if has_index { rest.first()? & 7 } else { operand & 7 };
+    let displacement = match (mode, base) {
+        (0, 5) | (2, _) => 4,
+        (1, _) => 1,
+        _ => 0,
+    };
+    (operand >> 3 & 7 == 2).then_some(2 + usize::from(has_index) + displacement)
+}
+
+/// Whether `frame` is that of a thread on its way out of the `clone` that made it. It has its
+/// parent's pc and registers, but none of its callers.
+pub fn is_newborn<'a>(frame: &Frame, code: impl FnOnce() -> Option<Code<'a>>) -> bool {
+    const CLONE3: u64 = 435;
+    // The registers for the result and the number, the number of clone, and the instruction.
+    let (result, number, clone, system_call): (_, _, _, &[&[u8]]) = match frame.abi.arch {
+        Arch::Arm64 => (0, 8, 220, &[&[0x01, 0, 0, 0xd4]]),
+        Arch::Riscv64 => (10, 17, 220, &[&[0x73, 0, 0, 0]]),
+        Arch::Arm => (0, 7, 120, &[&[0, 0, 0, 0xef], &[0, 0xdf]]),
+        // Here the result replaces the number, so look at how that was loaded.
+        Arch::X86 | Arch::X86_64 => {
+            let is_clone = |code: Code| match code.before {
+                [.., 0xb8, 0xb3, 1, 0, 0, 0x0f, 0x05] => true,
+                [.., 0xb8, 56, 0, 0, 0, 0x0f, 0x05] => frame.get(4) == frame.sp(),
+                _ => false,
+            };
+            return frame.get(0) == 0 && code().is_some_and(is_clone);
+        }
+    };
+    // `fork` is a clone too, but one that passes no stack.
+    let has_new_stack = frame.get(number) == clone && frame.get(result + 1) == frame.sp();
+    frame.get(result) == 0
+        && (has_new_stack || frame.get(number) == CLONE3)
+        && code().is_some_and(|code| system_call.iter().any(|it| code.before.ends_with(it)))
+}

@@ -1,0 +1,203 @@
+//! The sampled thread as the unwinder sees it: registers by their DWARF numbers, and stack memory.
+
+use super::Ending;
+use crate::arch::Arch;
+use crate::perfdata::Registers;
+
+/// A DWARF register number, below [`REGISTER_COUNT`].
+pub type Register = u8;
+
+const REGISTER_COUNT: usize = 33;
+
+/// The roles that an architecture gives its registers.
+pub struct Abi {
+    pub arch: Arch,
+    pub sp: Register,
+    pub pc: Register,
+    pub fp: Register,
+    /// Where a call leaves its return address, if not on the stack.
+    pub link: Option<Register>,
+    /// DWARF's numbers from here up are for floating point and the like.
+    general_count: u16,
+    /// The DWARF numbers of the first registers in perf's order. The rest differ by `perf_shift`.
+    from_perf: &'static [Register],
+    perf_shift: u32,
+}
+
+impl Abi {
+    pub fn of(arch: Arch) -> &'static Abi {
+        const ARM64: Abi = Abi {
+            arch: Arch::Arm64,
+            sp: 31,
+            pc: 32,
+            fp: 29,
+            link: Some(30),
+            general_count: 33,
+            from_perf: &[],
+            perf_shift: 0,
+        };
+        const X86_64: Abi = Abi {
+            arch: Arch::X86_64,
+            sp: 7,
+            pc: 16,
+            fp: 6,
+            link: None,
+            general_count: 17,
+            from_perf: &[0, 3, 2, 1, 4, 5, 6, 7, 16],
+            perf_shift: 8,
+        };
+        match arch {
+            Arch::Arm64 => &ARM64,
+            Arch::X86_64 => &X86_64,
+            Arch::X86 => &Abi {
+                arch: Arch::X86,
+                sp: 4,
+                pc: 8,
+                fp: 5,
+                general_count: 9,
+                from_perf: &[0, 3, 1, 2, 6, 7, 5, 4, 8],
+                perf_shift: 0,
+                ..X86_64
+            },
+            Arch::Arm => &Abi {
+                arch: Arch::Arm,
+                sp: 13,
+                pc: 15,
+                fp: 11,
+                link: Some(14),
+                general_count: 16,
+                ..ARM64
+            },
+            // DWARF has no number for the pc of RISC-V, so it borrows that of f0.
+            Arch::Riscv64 => &Abi {
+                arch: Arch::Riscv64,
+                sp: 2,
+                fp: 8,
+                link: Some(1),
+                general_count: 32,
+                from_perf: &[32],
+                ..ARM64
+            },
+        }
+    }
+
+    /// `number`, if it is that of a register that unwinding follows.
+    pub fn general(&self, number: gimli::Register) -> Option<Register> {
+        (number.0 < self.general_count).then_some(number.0 as Register)
+    }
+
+    fn dwarf_number(&self, perf_number: u32) -> Option<Register> {
+        match self.from_perf.get(perf_number as usize) {
+            Some(&register) => Some(register),
+            // A 64-bit kernel gives a 32-bit process's registers in its own layout.
+            None if self.arch == Arch::Arm && perf_number == 32 => Some(self.pc),
+            // The flags and the segments.
+            None if self.link.is_none() && perf_number < 16 => None,
+            None => self.general(gimli::Register((perf_number - self.perf_shift) as u16)),
+        }
+    }
+}
+
+/// The bits of a pointer that address memory. On arm64 the top byte is a tag.
+pub fn address_mask(arch: Arch) -> u64 {
+    match arch {
+        Arch::X86 | Arch::Arm => u32::MAX.into(),
+        Arch::Arm64 => u64::MAX >> 8,
+        Arch::X86_64 | Arch::Riscv64 => u64::MAX,
+    }
+}
+
+/// The registers of one frame.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub abi: &'static Abi,
+    values: [u64; REGISTER_COUNT],
+    code_mask: u64,
+}
+
+impl Frame {
+    /// The innermost frame, unless the sample lacks its pc or sp.
+    pub fn sampled(arch: Arch, registers: Registers, code_mask: u64) -> Option<Frame> {
+        let abi = Abi::of(arch);
+        let mut frame = Frame { abi, values: [0; REGISTER_COUNT], code_mask };
+        let width = u64::MAX >> (64 - 8 * arch.word_size());
+        let mut present = 0u64;
+        for (number, value) in registers.iter() {
+            if let Some(register) = abi.dwarf_number(number) {
+                frame.set(register, value & width);
+                present |= 1 << register;
+            }
+        }
+        (present >> abi.pc & present >> abi.sp & 1 == 1).then_some(frame)
+    }
+
+    #[inline]
+    pub fn get(&self, register: Register) -> u64 {
+        self.values[usize::from(register)]
+    }
+
+    #[inline]
+    pub fn set(&mut self, register: Register, value: u64) {
+        self.values[usize::from(register)] = value;
+    }
+
+    #[inline]
+    pub fn pc(&self) -> u64 {
+        self.get(self.abi.pc)
+    }
+
+    #[inline]
+    pub fn sp(&self) -> u64 {
+        self.get(self.abi.sp)
+    }
+
+    /// Sets the pc to a return address, which may be signed.
+    #[inline]
+    pub fn return_to(&mut self, address: u64) {
+        self.set(self.abi.pc, address & self.code_mask);
+    }
+
+    /// Where the function would return to if it had only just been called.
+    pub fn fresh_return_address(&self, stack: &Stack) -> Result<u64, Ending> {
+        let address = match self.abi.link {
+            Some(link) => self.get(link),
+            None => stack.word(self.sp())?,
+        };
+        Ok(address & self.code_mask)
+    }
+}
+
+/// The copy of the top of the stack: all the memory that there is to read.
+pub struct Stack<'a> {
+    start: u64,
+    bytes: &'a [u8],
+    pub word_size: u64,
+    pub address_mask: u64,
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(arch: Arch, sp: u64, bytes: &'a [u8]) -> Stack<'a> {
+        let address_mask = address_mask(arch);
+        Stack { start: sp & address_mask, bytes, word_size: arch.word_size().into(), address_mask }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Whether `address` is on the far side of the sampled stack pointer.
+    pub fn is_popped(&self, address: u64) -> bool {
+        address & self.address_mask < self.start
+    }
+
+    #[inline]
+    pub fn word(&self, address: u64) -> Result<u64, Ending> {
+        let offset = usize::try_from((address & self.address_mask).wrapping_sub(self.start)).ok();
+        let rest = offset.and_then(|offset| self.bytes.get(offset..)).unwrap_or_default();
+        let word = match self.word_size {
+            8 => rest.first_chunk().copied().map(u64::from_le_bytes),
+            _ => rest.first_chunk().map(|&word| u32::from_le_bytes(word).into()),
+        };
+        word.ok_or(Ending::OutOfStack(address))
+    }
+}

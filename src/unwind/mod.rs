@@ -1,0 +1,94 @@
+//! From a thread's registers and a copy of its stack to a call chain. `docs/unwinding.md` tells
+//! what is tried, and in which order.
+
+mod best_effort;
+mod cfi_only;
+mod chain;
+mod code;
+mod dwarf;
+mod exidx;
+mod expression;
+mod image;
+mod joiner;
+mod machine;
+mod rule;
+mod sites;
+
+use crate::arch::Arch;
+use crate::perfdata::{MetaInfo, Registers};
+use crate::process::AddressSpace;
+use crate::symbols::Libraries;
+use machine::{Frame, Stack};
+use sites::{SiteCache, Sites};
+
+pub use chain::{Chain, Ending};
+pub use joiner::Joiner;
+
+/// The meta key that tells which bits of an arm64 return address hold its signature.
+pub const PAC_MASK_KEY: &str = "arm64_pac_mask";
+
+/// How far to go where the unwind tables do not help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Falls back to frame pointers and the link register, and checks what they give.
+    BestEffort,
+    /// Gives the frames and the error codes that Android's simpleperf gives.
+    CfiOnly,
+}
+
+/// Unwinds the samples of one recording. What it caches belongs to that recording's [`Libraries`]
+/// and address spaces.
+pub struct Unwinder {
+    kernel_arch: Arch,
+    pac_mask: Option<u64>,
+    mode: Mode,
+    cache: SiteCache,
+}
+
+impl Unwinder {
+    /// `arch` is the kernel's; each sample says whether its process is a 32-bit one.
+    pub fn new(arch: Arch, meta: &MetaInfo, mode: Mode) -> Unwinder {
+        let pac_mask = meta.get(PAC_MASK_KEY).and_then(|mask| match mask.strip_prefix("0x") {
+            Some(digits) => u64::from_str_radix(digits, 16).ok(),
+            None => mask.parse().ok(),
+        });
+        Unwinder { kernel_arch: arch, pac_mask, mode, cache: SiteCache::default() }
+    }
+
+    /// Replaces `chain` with the user-mode frames of one sample. `stack` is the valid part of the
+    /// copy. The chain has at least the sampled frame, unless there are no registers.
+    pub fn unwind(
+        &mut self,
+        registers: Registers,
+        stack: &[u8],
+        space: &AddressSpace,
+        libraries: &Libraries,
+        chain: &mut Chain,
+    ) -> Ending {
+        chain.clear();
+        let arch = self.kernel_arch.with_width(registers.is_64_bit());
+        let Some(frame) = Frame::sampled(arch, registers, self.code_mask(arch, space)) else {
+            return Ending::NoRegisters;
+        };
+        let stack = Stack::new(arch, frame.sp(), stack);
+        let mut sites = Sites { cache: &mut self.cache, arch, space, libraries };
+        match self.mode {
+            Mode::BestEffort => best_effort::walk(frame, &stack, &mut sites, chain),
+            Mode::CfiOnly => cfi_only::walk(frame, &stack, &mut sites, chain),
+        }
+    }
+
+    /// The bits of a return address that are address, and neither signature nor tag.
+    fn code_mask(&self, arch: Arch, space: &AddressSpace) -> u64 {
+        let mask = machine::address_mask(arch);
+        match (arch, self.pac_mask, space.mappings().last()) {
+            (Arch::Arm64, Some(signature), _) => mask & !signature,
+            // Linux perf does not store the mask, but a signature lies above all that is mapped.
+            (Arch::Arm64, None, Some(highest)) => {
+                const NARROWEST_ADDRESS_SPACE: u64 = (1 << 39) - 1;
+                mask & u64::MAX >> (highest.end - 1).max(NARROWEST_ADDRESS_SPACE).leading_zeros()
+            }
+            _ => mask,
+        }
+    }
+}
