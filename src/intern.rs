@@ -85,6 +85,7 @@ impl<H: Handle, T> Index<H> for Interner<H, T> {
 }
 
 /// Something worked out once for each handle, when first asked for.
+#[derive(Clone)]
 pub struct Memo<H, T>(Vec<Option<T>>, PhantomData<H>);
 
 impl<H, T> Default for Memo<H, T> {

@@ -21,6 +21,8 @@ mod json;
 mod perfdata;
 mod process;
 mod profile;
+#[cfg(feature = "views")]
+mod progress;
 mod report;
 mod staged_file;
 mod symbols;

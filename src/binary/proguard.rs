@@ -1,6 +1,7 @@
 //! The `mapping.txt` with which ProGuard and R8 record how they renamed classes and methods.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
@@ -8,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::text;
 
 /// A method as its author named it.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OriginalMethod {
     /// `package.Class.method`
     pub name: String,
@@ -16,7 +17,7 @@ pub struct OriginalMethod {
     pub is_synthesized: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Class {
     name: String,
     is_synthesized: bool,
@@ -25,8 +26,8 @@ struct Class {
 }
 
 /// Classes by their new names.
-#[derive(Default)]
-pub struct ProguardMap(FxHashMap<String, Class>);
+#[derive(Clone, Default)]
+pub struct ProguardMap(Arc<FxHashMap<String, Class>>);
 
 impl ProguardMap {
     pub fn is_empty(&self) -> bool {
@@ -59,7 +60,7 @@ impl ProguardMap {
                 is_synthesized |= remark.contains("com.android.tools.r8.synthesized");
             }
             if let Some((renamed, _)) = renamed.split_once(':') {
-                let entry = self.0.entry(renamed.to_owned()).or_default();
+                let entry = Arc::make_mut(&mut self.0).entry(renamed.to_owned()).or_default();
                 (entry.name, entry.is_synthesized) = (original.to_owned(), is_synthesized);
                 class = Some(entry);
             } else if let Some((signature, _parameters)) = original.split_once('(') {

@@ -10,6 +10,8 @@ mod output;
 mod report;
 mod report_sample;
 mod values;
+#[cfg(feature = "views")]
+mod view;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
@@ -106,11 +108,14 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
 /// The definitions, with the rule that an option's value is the next word, whatever it begins with.
 fn command() -> clap::Command {
     let take_any_value = |arg: clap::Arg| {
-        let is_optional = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
-        let needs_value = !arg.is_positional() && arg.get_action().takes_values() && !is_optional;
+        let takes_one = arg.get_num_args().is_none_or(|count| count == 1.into());
+        let needs_value = !arg.is_positional() && arg.get_action().takes_values() && takes_one;
         if needs_value { arg.allow_hyphen_values(true) } else { arg }
     };
-    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
+    let command = Cli::command();
+    #[cfg(feature = "views")]
+    let command = command.mut_subcommands(view::accept_script_spellings);
+    command.mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
 }
 
 fn print_help(subcommand: Option<&str>, out: &mut dyn Write) -> Result<()> {

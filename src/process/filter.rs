@@ -31,7 +31,7 @@ impl<T> Selection<T> {
 }
 
 /// The conditions that a sample must all meet.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SampleFilter {
     pub cpus: Selection<u32>,
     pub pids: Selection<u32>,

@@ -65,7 +65,8 @@ pub(super) fn read(
             // Before the filter, or a sample would be charged with what its dropped neighbours did.
             let (counts, failure) = (counts.since_last(record.counters), failure.take());
             if !filter.admits(record, &resolver.tables.processes) {
-                return Ok(());
+                let dropped = Item::Filtered { tid: record.tid, time: record.time };
+                return visit(&mut resolver.tables, dropped);
             }
             let &perfdata::Sample { time, period, pid, tid, .. } = record;
             let thread_name = resolver.tables.processes.thread(pid, tid).name;

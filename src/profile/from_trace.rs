@@ -72,7 +72,7 @@ pub(super) fn read(
             let pid = tables.processes.find(tid).map_or(tid, |thread| thread.pid);
             let thread_name = tables.processes.thread(pid, tid).name;
             if !filter.admits(&perfdata::Sample::at(pid, tid, time), &tables.processes) {
-                return Ok(());
+                return visit(tables, Item::Filtered { tid, time });
             }
             frames.clear();
             for frame in sample.frames.iter().take(if addresses == Addresses::Sampled {

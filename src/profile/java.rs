@@ -13,7 +13,7 @@ use crate::perfdata::FileKind;
 use crate::symbols::LibraryId;
 
 /// How a frame's code was being run. The numbers are those of the protobuf trace.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Execution {
     Native = 0,
     Interpreted = 1,

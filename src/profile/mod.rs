@@ -5,6 +5,8 @@ mod from_recording;
 mod from_trace;
 mod java;
 mod resolver;
+#[cfg(feature = "views")]
+pub mod shaped;
 mod stacks;
 mod tables;
 
@@ -26,7 +28,7 @@ pub use stacks::{StackId, Stacks};
 pub use tables::{Frame, FrameId, NameId, Naming, SymbolId, Tables, UnknownName};
 
 /// How to read a profile.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub symbols: SymbolOptions,
     pub naming: Naming,
@@ -67,6 +69,11 @@ pub enum Unwinding {
 /// Something that happened during a recording.
 pub enum Item<'a> {
     Sample(Sample<'a>),
+    /// A sample that the filters dropped. It still shows that its thread was running.
+    Filtered {
+        tid: u32,
+        time: u64,
+    },
     /// A thread came onto a CPU, or left it.
     Switch {
         tid: u32,
@@ -115,7 +122,7 @@ impl From<&UnwindingResult<'_>> for UnwindFailure {
 }
 
 /// What a profile says about itself.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Facts {
     /// What to call it in messages.
     pub name: String,
@@ -129,6 +136,18 @@ impl Facts {
     /// Whether it was recorded with `--trace-offcpu`.
     pub fn has_off_cpu_time(&self) -> bool {
         self.meta.is_true("trace_offcpu")
+    }
+
+    /// Refuses off-CPU time that could not be set beside the weights of the other samples.
+    pub fn check_off_cpu_clock(&self) -> Result<()> {
+        let event = &self.events[0].name;
+        let is_timed = ["cpu-clock", "task-clock"].iter().any(|clock| event.starts_with(clock));
+        ensure!(
+            is_timed || !self.has_off_cpu_time(),
+            "{} traces off-CPU time along with {event}, which is no clock; record with --trace-offcpu -e cpu-clock",
+            self.name
+        );
+        Ok(())
     }
 }
 

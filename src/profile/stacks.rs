@@ -1,5 +1,7 @@
 //! Call stacks as a tree, so that each is one integer and they share their outer frames.
 
+use std::hash::Hash;
+
 use super::FrameId;
 use crate::intern::{Interner, handle};
 
@@ -12,16 +14,22 @@ impl StackId {
     pub const EMPTY: StackId = StackId(u32::MAX);
 }
 
-#[derive(Default)]
-pub struct Stacks {
-    nodes: Interner<StackId, (StackId, FrameId)>,
+/// Stacks of frames of type `F`. A caller's id is always less than those of the stacks that it calls.
+pub struct Stacks<F = FrameId> {
+    nodes: Interner<StackId, (StackId, F)>,
     /// The last stack, outermost first. The next one usually differs only near its top.
-    last: Vec<(FrameId, StackId)>,
+    last: Vec<(F, StackId)>,
 }
 
-impl Stacks {
+impl<F> Default for Stacks<F> {
+    fn default() -> Self {
+        Stacks { nodes: Interner::default(), last: Vec::new() }
+    }
+}
+
+impl<F: Copy + Eq + Hash> Stacks<F> {
     /// `frames` are innermost first.
-    pub fn intern(&mut self, frames: &[FrameId]) -> StackId {
+    pub fn intern(&mut self, frames: &[F]) -> StackId {
         let shared =
             self.last.iter().zip(frames.iter().rev()).take_while(|((a, _), b)| a == *b).count();
         self.last.truncate(shared);
@@ -33,10 +41,25 @@ impl Stacks {
         stack
     }
 
+    /// The stack in which `caller` has called `frame`.
+    pub fn push(&mut self, caller: StackId, frame: F) -> StackId {
+        self.nodes.intern((caller, frame))
+    }
+
+    /// The caller of `stack` and its innermost frame, unless it is empty.
+    pub fn pop(&self, stack: StackId) -> Option<(StackId, F)> {
+        (stack != StackId::EMPTY).then(|| self.nodes[stack])
+    }
+
+    /// Every stack with its caller and innermost frame, callers first.
+    pub fn iter(&self) -> impl Iterator<Item = (StackId, StackId, F)> {
+        self.nodes.iter().map(|(stack, &(caller, frame))| (stack, caller, frame))
+    }
+
     /// The frames of `stack`, innermost first.
-    pub fn frames(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> {
+    pub fn frames(&self, mut stack: StackId) -> impl Iterator<Item = F> {
         std::iter::from_fn(move || {
-            let (caller, frame) = (stack != StackId::EMPTY).then(|| self.nodes[stack])?;
+            let (caller, frame) = self.pop(stack)?;
             stack = caller;
             Some(frame)
         })

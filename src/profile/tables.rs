@@ -85,7 +85,7 @@ impl Symbol {
 }
 
 /// How to spell names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Naming {
     pub keeps_mangled: bool,
     pub unknown: UnknownName,
@@ -134,6 +134,11 @@ impl Tables {
 
     pub fn add_name(&mut self, name: &str) -> NameId {
         self.names.intern_ref(name)
+    }
+
+    /// The text of `name`, for keeping beyond the life of these tables.
+    pub fn shared(&self, name: NameId) -> Rc<str> {
+        self.names[name].clone()
     }
 
     pub(super) fn add_symbol(&mut self, library: LibraryId, symbol: binary::Symbol) -> SymbolId {

@@ -6,7 +6,7 @@ mod text;
 
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::intern::Memo;
 use crate::process::ThreadName;
@@ -49,14 +49,7 @@ trait Sink {
 
 pub fn write(profile: &mut Profile, config: Config, out: &mut dyn Write) -> Result<()> {
     let facts = &profile.facts;
-    let is_timed =
-        ["cpu-clock", "task-clock"].iter().any(|clock| facts.events[0].name.starts_with(clock));
-    ensure!(
-        is_timed || !facts.has_off_cpu_time(),
-        "{} traces off-CPU time along with {}, which is no clock; record with --trace-offcpu -e cpu-clock",
-        facts.name,
-        facts.events[0].name
-    );
+    facts.check_off_cpu_clock()?;
     let meta = meta_info(facts);
     if config.as_protobuf {
         write_to(protobuf::Sink::new(meta, config, out)?, profile, config)
@@ -115,6 +108,7 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
                 }
             }
             Item::Switch { tid, time, is_on } => sink.switch(tid, time, is_on)?,
+            Item::Filtered { .. } => {}
             Item::Lost(count) => lost = lost.saturating_add(count),
         }
         Ok(())
