@@ -25,6 +25,8 @@ mod profile;
 mod progress;
 mod report;
 mod staged_file;
+#[cfg(perf_events)]
+mod stat;
 mod symbols;
 #[cfg(perf_events)]
 mod sys;

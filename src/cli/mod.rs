@@ -2,6 +2,8 @@
 
 mod dump;
 mod input;
+#[cfg(perf_events)]
+mod list;
 mod logger;
 #[cfg(perf_events)]
 mod measure;
@@ -9,6 +11,8 @@ mod merge;
 mod output;
 mod report;
 mod report_sample;
+#[cfg(perf_events)]
+mod stat;
 mod values;
 #[cfg(feature = "views")]
 mod view;
@@ -61,6 +65,12 @@ enum Command {
     Merge(merge::Args),
     Report(Box<report::Args>),
     ReportSample(Box<report_sample::Args>),
+    /// List the events that this machine can measure
+    #[cfg(perf_events)]
+    List(list::Args),
+    /// Count events in a command, in running processes or in the whole system
+    #[cfg(perf_events)]
+    Stat(Box<stat::Args>),
 }
 
 /// Runs the program with `args`, of which the first is the program's name.
@@ -101,6 +111,10 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Merge(args) => merge::run(args)?,
         Command::Report(args) => report::run(*args, out)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
+        #[cfg(perf_events)]
+        Command::List(args) => list::run(args, out)?,
+        #[cfg(perf_events)]
+        Command::Stat(args) => return stat::run(*args, _matches, out),
     }
     Ok(ExitCode::SUCCESS)
 }

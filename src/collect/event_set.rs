@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Targets, refusal};
 use crate::cpu_list;
@@ -237,11 +237,19 @@ impl EventSet {
     fn check_every_group_is_open(&self, failures: Vec<Option<Failure>>) -> Result<()> {
         for (index, failure) in failures.into_iter().enumerate() {
             let leader = self.first_event_of(index);
-            if !self.fds.iter().any(|open| open.event == leader) {
-                let Failure { member, scope, error } =
-                    failure.ok_or_else(|| anyhow!("the threads to measure have all exited"))?;
-                let event = &self.groups[index].events[member];
-                return Err(refusal::explain(&error, event, scope, member > 0));
+            let is_open = self.fds.iter().any(|open| open.event == leader);
+            let Some(Failure { member, scope, error }) = failure else {
+                ensure!(is_open, "the threads to measure have all exited");
+                continue;
+            };
+            let event = &self.groups[index].events[member];
+            let cause = || refusal::explain(&error, event, scope, member > 0);
+            if !is_open {
+                return Err(cause());
+            }
+            // A group can fit the big cores of a chip, and not the little ones.
+            if member > 0 && refusal::is_unsupported(&error) {
+                log::warn!("On some CPUs, a whole group is left out. {:#}", cause());
             }
         }
         Ok(())

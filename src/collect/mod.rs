@@ -1,13 +1,17 @@
 //! Measuring what runs: choosing targets and events, opening the events, and reading them.
 
+mod counters;
 mod event_set;
 mod refusal;
 mod selector;
 mod targets;
+pub mod trial;
 
 #[allow(unused_imports)]
 pub use self::{
+    counters::{Counter, Counters, Thread},
     event_set::{Event, EventSet, Group, OpenEvent, Start},
+    refusal::check_access,
     selector::Selector,
     targets::{Running, Targets},
 };

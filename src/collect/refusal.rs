@@ -5,9 +5,9 @@ use std::io;
 use anyhow::{Error, anyhow};
 
 use super::Event;
-use crate::events::Reach;
+use crate::events::{EventSpec, EventType, Reach};
 use crate::perfdata::{AttrFlags, event_type};
-use crate::sys::{Feature, Scope, procfs, sysctl, system};
+use crate::sys::{Feature, PerfFd, Scope, procfs, sysctl, system};
 
 pub const PARANOID: &str = "kernel.perf_event_paranoid";
 
@@ -27,6 +27,15 @@ pub fn paranoid_fix(level: i64) -> String {
     } else {
         format!("`sudo sysctl {PARANOID}={level}`")
     }
+}
+
+/// Fails, with the reason, if we may not open any event at all.
+pub fn check_access() -> anyhow::Result<()> {
+    let clock = EventType::new("cpu-clock", event_type::SOFTWARE, 0);
+    let mut event = Event::from(EventSpec::from(clock));
+    event.attr.flags |= AttrFlags::EXCLUDE_KERNEL;
+    let opened = PerfFd::open(&event.attr, Scope::CALLER, None, None);
+    opened.map(drop).map_err(|error| explain(&error, &event, Scope::CALLER, false))
 }
 
 /// Explains the failure to open `event`, which is not the first of its group if `is_member`.

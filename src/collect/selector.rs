@@ -36,7 +36,7 @@ impl Selector {
         ensure!(event.spec.event.is_tracepoint(), "{name} is no tracepoint, so takes no filter");
         let filter = Filter::parse(filter, system::kernel_version() >= (4, 19))?;
         if let Some(format) = self.catalog.tracepoints.format(name) {
-            let known = field_names(&format);
+            let known: Vec<&str> = format.fields.iter().map(|field| &*field.name).collect();
             // The kernel offers these for every tracepoint.
             let is_generic = |field: &str| matches!(field, "cpu" | "CPU" | "comm" | "COMM");
             let is_known = |field: &&String| known.contains(&field.as_str()) || is_generic(field);
@@ -47,12 +47,4 @@ impl Selector {
         event.filter = Some(filter.text);
         Ok(())
     }
-}
-
-/// The names in lines such as `field:char prev_comm[16]; offset:8; ...`.
-fn field_names(format: &str) -> Vec<&str> {
-    let declarations = format.lines().filter_map(|line| line.trim().strip_prefix("field:"));
-    declarations
-        .filter_map(|line| line.split(';').next()?.rsplit(' ').next()?.split('[').next())
-        .collect()
 }

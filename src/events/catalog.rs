@@ -77,6 +77,9 @@ impl Catalog {
         } else {
             (tracepoint.as_str(), hint(&tracepoint, self.tracepoints.names().unwrap_or_default()))
         };
+        if name == "cs-etm" {
+            bail!("CoreSight instruction tracing (cs-etm) is not supported");
+        }
         if name.starts_with("raw-") && !matches!(self.arch, Some(Arch::Arm | Arch::Arm64)) {
             bail!("Unknown event_type '{name}'. The raw-* events exist only on Arm CPUs");
         }

@@ -7,9 +7,11 @@ use super::pmu::Pmu;
 use super::{EventType, Reach};
 use crate::arch::Arch;
 use crate::perfdata::event_type::RAW;
+use crate::text::hex;
 
 const ARM_COMMON: &str = include_str!("tables/arm-common.txt");
 const ARM_CORES: &str = include_str!("tables/arm-cores.txt");
+const ARM_WORDS: &str = include_str!("tables/arm-words.txt");
 const X86: &str = include_str!("tables/x86.txt");
 
 /// A named raw event, and what the tables know of it on this machine.
@@ -21,6 +23,38 @@ pub struct RawEvent {
     pub untested: Vec<Vec<u32>>,
     /// The Arm mnemonic, or for other architectures a sentence.
     meaning: &'static str,
+}
+
+impl RawEvent {
+    /// What the event counts, in a few words.
+    pub fn description(&self) -> String {
+        spell_out(self.meaning).unwrap_or_else(|| self.meaning.to_owned())
+    }
+}
+
+/// Describes an Arm event by the parts of its mnemonic.
+fn spell_out(mnemonic: &str) -> Option<String> {
+    let words: Vec<_> = rows(ARM_WORDS).collect();
+    let mut phrases = Vec::new();
+    let mut rest = mnemonic;
+    while !rest.is_empty() {
+        let matches = words.iter().filter_map(|(part, phrase)| {
+            let after = rest.strip_prefix(part)?;
+            Some((after.strip_prefix('-').or(after.is_empty().then_some(""))?, *phrase))
+        });
+        let (after, phrase) = matches.min_by_key(|(after, _)| after.len())?;
+        phrases.push(phrase);
+        rest = after;
+    }
+    let mut text = match phrases.split_first()? {
+        (store, []) if store.ends_with("cache") || store.ends_with("TLB") => {
+            format!("{store}: accesses")
+        }
+        (subject, []) => (*subject).to_owned(),
+        (subject, details) => format!("{subject}: {}", details.join(", ")),
+    };
+    text[..1].make_ascii_uppercase();
+    Some(text)
 }
 
 /// The online CPUs of one design.
@@ -89,12 +123,8 @@ fn clusters(cpuinfo: &str) -> Vec<Cluster> {
 }
 
 /// The lines of a table, each split after its first word.
-pub(super) fn rows(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+fn rows(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
     table.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '))
-}
-
-fn hex(word: &str) -> Option<u64> {
-    u64::from_str_radix(word, 16).ok()
 }
 
 fn arm_cores() -> Vec<ArmCore> {
@@ -175,4 +205,22 @@ fn x86_events(root: &Path, clusters: &[Cluster]) -> Vec<RawEvent> {
         Some(RawEvent { event, supported: Vec::new(), untested, meaning })
     };
     rows(X86).filter(|row| row.0 == vendor).filter_map(|row| event(row.1)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_arm_event_has_a_description() {
+        let events = arm_events(&[]);
+        assert_eq!(events.len(), 857);
+        let unknown = events.iter().map(|event| event.meaning).filter(|m| spell_out(m).is_none());
+        assert_eq!(unknown.collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(spell_out("l1d-cache").unwrap(), "L1 data cache: accesses");
+        assert_eq!(
+            spell_out("l1d-cache-refill-outer").unwrap(),
+            "L1 data cache: refills, from outside the cluster"
+        );
+    }
 }

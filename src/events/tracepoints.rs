@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::format::Format;
 use super::{EventType, entries};
 use crate::perfdata::event_type::TRACEPOINT;
 
@@ -67,10 +68,11 @@ impl Tracepoints {
         Ok(names)
     }
 
-    /// The text that describes the fields of a tracepoint, if tracefs shows it.
-    pub fn format(&self, name: &str) -> Option<String> {
+    /// The fields of a tracepoint, if tracefs shows them.
+    pub fn format(&self, name: &str) -> Option<Format> {
         let Tracepoints::Tracefs(locate) = self else { return None };
-        let folder = locate().ok()?.join("events").join(name.replacen(':', "/", 1));
-        fs::read_to_string(folder.join("format")).ok()
+        let (system, name) = name.split_once(':')?;
+        let path = locate().ok()?.join("events").join(system).join(name).join("format");
+        Some(Format::parse(system, &fs::read_to_string(path).ok()?))
     }
 }

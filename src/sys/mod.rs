@@ -1,5 +1,6 @@
 //! The kernel's interfaces, each behind a safe type.
 
+pub mod devfreq;
 mod features;
 mod limits;
 mod perf;

@@ -42,6 +42,17 @@ pub struct Reading {
     pub running: u64,
 }
 
+impl Reading {
+    /// What was gained since an earlier reading.
+    pub fn since(self, earlier: Reading) -> Reading {
+        Reading {
+            count: self.count.saturating_sub(earlier.count),
+            enabled: self.enabled.saturating_sub(earlier.enabled),
+            running: self.running.saturating_sub(earlier.running),
+        }
+    }
+}
+
 /// An event that is open for one thread or the whole system, on one CPU or all.
 #[derive(Debug)]
 pub struct PerfFd(File);

@@ -22,7 +22,7 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
 }
 
 fn read(tid: u32, file: &str) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{tid}/{file}"))?).into_owned())
+    Ok(crate::text::decode(&fs::read(format!("/proc/{tid}/{file}"))?).into_owned())
 }
 
 /// A thread's name, of at most 15 bytes.

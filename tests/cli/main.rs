@@ -3,3 +3,7 @@
 mod harness;
 
 mod frame;
+#[cfg(perf_events)]
+mod list;
+#[cfg(perf_events)]
+mod stat;

@@ -9,3 +9,4 @@ mod device;
 
 mod guest;
 mod startup;
+mod stat;
