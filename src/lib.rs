@@ -23,6 +23,8 @@ mod process;
 mod profile;
 #[cfg(feature = "views")]
 mod progress;
+#[cfg(perf_events)]
+mod record;
 mod report;
 mod staged_file;
 #[cfg(perf_events)]

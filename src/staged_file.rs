@@ -14,35 +14,32 @@ pub struct StagedFile {
 
 impl StagedFile {
     pub fn create(path: &Path) -> Result<(StagedFile, File)> {
+        // A device or pipe, or a writable file in a read-only folder, can only be written in place.
+        let is_descriptor =
+            ["/dev/fd", "/dev/stdout", "/proc"].iter().any(|it| path.starts_with(it));
+        let is_replaceable =
+            !is_descriptor && fs::metadata(path).ok().is_none_or(|it| it.is_file());
+        if is_replaceable && let Ok(staged) = StagedFile::create_beside(path) {
+            return Ok(staged);
+        }
+        let file =
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok((StagedFile { target: path.to_owned(), temporary: None }, file))
+    }
+
+    /// Like [`StagedFile::create`], but fails rather than write in place.
+    pub fn create_beside(path: &Path) -> Result<(StagedFile, File)> {
         // Replace what a link points at, and not the link.
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let mut name = target.file_name().unwrap_or_default().to_owned();
         name.push(format!(".{}.tmp", std::process::id()));
         let temporary = target.with_file_name(name);
-        let open = |path: &Path, is_new| {
-            File::options()
-                .read(is_new)
-                .write(true)
-                .create_new(is_new)
-                .create(true)
-                .truncate(true)
-                .open(path)
-        };
-
-        // A device or pipe, or a writable file in a read-only folder, can only be written in place.
-        let existing = fs::metadata(path).ok();
-        let is_replaceable = existing.as_ref().is_none_or(|it| it.is_file())
-            && !path.starts_with("/dev/fd")
-            && !path.starts_with("/dev/stdout");
-        if is_replaceable && let Ok(file) = open(&temporary, true) {
-            if let Some(existing) = existing {
-                let _ = file.set_permissions(existing.permissions());
-            }
-            return Ok((StagedFile { target, temporary: Some(temporary) }, file));
+        let file = File::create_new(&temporary)
+            .with_context(|| format!("cannot create {}", temporary.display()))?;
+        if let Ok(existing) = fs::metadata(&target) {
+            let _ = file.set_permissions(existing.permissions());
         }
-        let file =
-            open(path, false).with_context(|| format!("cannot create {}", path.display()))?;
-        Ok((StagedFile { target, temporary: None }, file))
+        Ok((StagedFile { target, temporary: Some(temporary) }, file))
     }
 
     /// Gives the file its real name. It may go on being written.

@@ -24,6 +24,8 @@ struct Entry {
     name: u32,
     strings: u8,
     preference: u8,
+    /// How many symbols the binary has at this address.
+    name_count: u8,
 }
 
 /// The symbols of one binary. Names stay in the binary's own string tables until they are needed.
@@ -49,6 +51,12 @@ impl SymbolTable {
         self.at_or_before(address).filter(|symbol| symbol.covers(address))
     }
 
+    /// How many symbols the binary has at `start`, of which the table keeps one.
+    pub fn name_count(&self, start: u64) -> usize {
+        let index = self.entries.binary_search_by_key(&start, |entry| entry.start);
+        index.map_or(0, |index| self.entries[index].name_count.into())
+    }
+
     /// The symbols that begin at `address` or later, in order.
     pub fn from(&self, address: u64) -> impl Iterator<Item = Symbol<'_>> {
         let first = self.entries.partition_point(|entry| entry.start < address);
@@ -57,7 +65,11 @@ impl SymbolTable {
 
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
         let name = self.strings[usize::from(entry.strings)].get(entry.name as usize..);
-        Symbol { start: entry.start, len: entry.len, name: until_nul(name.unwrap_or_default()) }
+        let name = until_nul(name.unwrap_or_default());
+        // An unstripped glibc has its symbols' versions in their names, and a stripped one does not.
+        let version = name.windows(6).position(|it| it == b"@GLIBC").filter(|_| entry.strings != 0);
+        let name = version.map_or(name, |at| name[..at].strip_suffix(b"@").unwrap_or(&name[..at]));
+        Symbol { start: entry.start, len: entry.len, name }
     }
 }
 
@@ -79,6 +91,7 @@ impl SymbolTableBuilder {
             name: self.copied.len() as u32,
             strings: 0,
             preference: 0,
+            name_count: 1,
         });
         self.copied.extend_from_slice(name);
         self.copied.push(0);
@@ -97,6 +110,7 @@ impl SymbolTableBuilder {
             name,
             strings: self.borrowed.len() as u8,
             preference,
+            name_count: 1,
         });
     }
 
@@ -107,7 +121,7 @@ impl SymbolTableBuilder {
         entries.dedup_by(|later, kept| {
             let is_alias = later.start == kept.start;
             if is_alias {
-                *kept = *later;
+                *kept = Entry { name_count: kept.name_count.saturating_add(1), ..*later };
             }
             is_alias
         });

@@ -9,6 +9,8 @@ mod logger;
 mod measure;
 mod merge;
 mod output;
+#[cfg(perf_events)]
+mod record;
 mod report;
 mod report_sample;
 #[cfg(perf_events)]
@@ -63,6 +65,8 @@ enum Command {
         subcommand: Option<String>,
     },
     Merge(merge::Args),
+    #[cfg(perf_events)]
+    Record(Box<record::Args>),
     Report(Box<report::Args>),
     ReportSample(Box<report_sample::Args>),
     /// List the events that this machine can measure
@@ -92,7 +96,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
-    let matches = command().try_get_matches_from(args).map_err(usage_error)?;
+    let words: Vec<OsString> = args.into_iter().collect();
+    let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     logger::set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.version {
@@ -109,6 +114,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Dump(args) => dump::run(args, out)?,
         Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
         Command::Merge(args) => merge::run(args)?,
+        #[cfg(perf_events)]
+        Command::Record(args) => return record::run(*args, _matches, &words, out),
         Command::Report(args) => report::run(*args, out)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
         #[cfg(perf_events)]

@@ -1,7 +1,7 @@
 //! Building records. Each function replaces the contents of `out` with one record.
 
 use super::{
-    Attr, CpuMode, Feature, Mmap, RecordHeader, Sample, SampleId, SampleType, Task,
+    Attr, CpuMode, Feature, Mmap, RawRecord, RecordHeader, Sample, SampleId, SampleType, StackCopy,
     UnwindingResult, kind,
 };
 use crate::bytes::Put;
@@ -62,16 +62,6 @@ pub fn comm(out: &mut Vec<u8>, name: &[u8], attr: &Attr, id: &SampleId) {
     });
 }
 
-pub fn fork(out: &mut Vec<u8>, task: &Task, attr: &Attr, id: &SampleId) {
-    record(out, kind::FORK, 0, |out| {
-        [task.pid, task.parent_pid, task.tid, task.parent_tid]
-            .into_iter()
-            .for_each(|field| out.put_u32(field));
-        out.put_u64(id.time);
-        put_sample_id(out, attr, id);
-    });
-}
-
 pub fn lost(out: &mut Vec<u8>, count: u64, attr: &Attr, id: &SampleId) {
     record(out, kind::LOST, 0, |out| {
         out.put_u64(id.id);
@@ -80,27 +70,54 @@ pub fn lost(out: &mut Vec<u8>, count: u64, attr: &Attr, id: &SampleId) {
     });
 }
 
-/// `sample` with `chain` as its call chain, with its `ip` and `mode` as they now are, and without
-/// registers and stack. A chain that is too long for a record loses its outermost frames.
+/// `sample`, which was read from `raw`, with `chain` as its call chain and with its `ip` and `mode`
+/// as they now are. A chain that is too long for a record loses its outermost frames.
 pub fn sample_with_chain(
     out: &mut Vec<u8>,
-    attr: &Attr,
-    misc: u16,
+    raw: &RawRecord,
     sample: &Sample,
     chain: &[u64],
+    keeps_stack: bool,
 ) {
-    record(out, kind::SAMPLE, misc & !CpuMode::MASK | sample.mode.0, |out| {
-        let ip_at = out.len() + 8 * usize::from(attr.sample_type.contains(SampleType::IDENTIFIER));
+    let fields = raw.attr.sample_type;
+    let whole_rest = &raw.body()[sample.before_chain.len() + 8 * (1 + sample.callchain.len())..];
+    let rest = if keeps_stack { whole_rest } else { sample.after_chain };
+    record(out, kind::SAMPLE, raw.header.misc & !CpuMode::MASK | sample.mode.0, |out| {
+        let ip_at = out.len() + 8 * usize::from(fields.contains(SampleType::IDENTIFIER));
         out.extend_from_slice(sample.before_chain);
-        if attr.sample_type.contains(SampleType::IP) {
+        if fields.contains(SampleType::IP) {
             out[ip_at..][..8].copy_from_slice(&sample.ip.to_le_bytes());
         }
-        let room = MAX_RECORD_SIZE.saturating_sub(out.len() + 8 + sample.after_chain.len()) / 8;
+        let room = MAX_RECORD_SIZE.saturating_sub(out.len() + 8 + rest.len()) / 8;
         let chain = &chain[..chain.len().min(room)];
         out.put_u64(chain.len() as u64);
         out.extend(chain.iter().flat_map(|address| address.to_le_bytes()));
-        out.extend_from_slice(sample.after_chain);
+        out.extend_from_slice(rest);
     });
+}
+
+/// Appends the sample `record`, which ends with `stack`, with only the first `len` bytes of that.
+#[inline]
+pub fn append_with_less_stack(
+    out: &mut Vec<u8>,
+    header: RecordHeader,
+    record: &[u8],
+    stack: StackCopy,
+    len: usize,
+) {
+    if stack.bytes.is_empty() {
+        return out.extend_from_slice(record);
+    }
+    // The stack lies between its size and the count of its valid bytes.
+    let before = &record[RecordHeader::SIZE..record.len() - stack.bytes.len() - 16];
+    let kept = &stack.bytes[..len.next_multiple_of(8).min(stack.bytes.len())];
+    let count: &[u8] = if kept.is_empty() { &[] } else { &(len as u64).to_le_bytes() };
+    let size = RecordHeader::SIZE + before.len() + 8 + kept.len() + count.len();
+    out.extend(RecordHeader { size: size as u32, ..header }.encode());
+    out.extend_from_slice(before);
+    out.put_u64(kept.len() as u64);
+    out.extend_from_slice(kept);
+    out.extend_from_slice(count);
 }
 
 pub fn unwinding_result(out: &mut Vec<u8>, result: &UnwindingResult) {

@@ -265,6 +265,11 @@ impl SampleId {
 }
 
 impl<'a> RawRecord<'a> {
+    /// A record that is in no file.
+    pub fn alone(header: RecordHeader, bytes: &'a [u8], attr: &'a Attr) -> RawRecord<'a> {
+        RawRecord { header, bytes, event: 0, attr, offset: 0 }
+    }
+
     /// The bytes after the header.
     pub fn body(&self) -> &'a [u8] {
         &self.bytes[RecordHeader::SIZE..]

@@ -142,11 +142,17 @@ impl<'a> Sample<'a> {
 
     /// The sampled address and then its callers, each with whether it is the kernel's.
     pub fn frames(&self) -> impl Iterator<Item = (u64, bool)> + use<'a> {
+        self.frames_along(self.callchain.iter())
+    }
+
+    /// The same, with `chain` in place of the sample's own.
+    pub fn frames_along<C: Iterator<Item = u64>>(
+        &self,
+        chain: C,
+    ) -> impl Iterator<Item = (u64, bool)> + use<C> {
         let (ip, sampled_in_kernel) = (self.ip, self.mode.is_kernel());
         let mut in_kernel = sampled_in_kernel;
-        let mut callers = self
-            .callchain
-            .iter()
+        let mut callers = chain
             .filter_map(move |address| {
                 match address {
                     ..context::FIRST => return Some((address, in_kernel)),

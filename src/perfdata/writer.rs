@@ -19,6 +19,7 @@ pub struct Writer {
     compression: Option<u32>,
     batch: Vec<u8>,
     data_size: u64,
+    uncompressed_size: u64,
 }
 
 impl Writer {
@@ -47,7 +48,14 @@ impl Writer {
             ..Header::default()
         };
         file.write_all(&[header.encode(), ids, attrs].concat())?;
-        Ok(Writer { file, header, compression, batch: Vec::new(), data_size: 0 })
+        Ok(Writer {
+            file,
+            header,
+            compression,
+            batch: Vec::new(),
+            data_size: 0,
+            uncompressed_size: 0,
+        })
     }
 
     /// Adds one whole record, split up if it is too large for a 16-bit size.
@@ -82,7 +90,13 @@ impl Writer {
         self.data_size + if self.compression.is_some() { 0 } else { self.batch.len() as u64 }
     }
 
+    /// The size of the records before and after compression, if they are compressed.
+    pub fn compression_totals(&self) -> Option<(u64, u64)> {
+        self.compression.map(|_| (self.uncompressed_size, self.data_size))
+    }
+
     fn flush(&mut self) -> io::Result<()> {
+        self.uncompressed_size += self.batch.len() as u64;
         if let Some(level) = self.compression.filter(|_| !self.batch.is_empty()) {
             let frame = zstd::compress(&self.batch, level)?;
             self.batch.clear();
@@ -95,7 +109,7 @@ impl Writer {
     }
 
     /// Writes the features, and last of all the header that marks the file as whole.
-    pub fn finish(mut self, features: &Features) -> io::Result<File> {
+    pub fn finish(&mut self, features: &Features) -> io::Result<()> {
         self.flush()?;
         self.header.data.size = self.data_size;
         let mut features = features.clone();
@@ -118,8 +132,7 @@ impl Writer {
             return Err(error);
         }
         self.file.seek(SeekFrom::Start(0))?;
-        self.file.write_all(&self.header.encode())?;
-        Ok(self.file)
+        self.file.write_all(&self.header.encode())
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
+use super::walker::Walker;
 use super::{
     Addresses, EventInfo, Facts, FrameId, Item, Resolver, Sample, Side, Tables, UnwindFailure,
     event_name,
@@ -58,6 +59,9 @@ pub(super) fn read(
         recording.name
     );
     let mut walker = Walker::new(recording, resolver, addresses);
+    if walker.joins() {
+        look_ahead(recording, resolver, filter, &mut walker)?;
+    }
     let mut counts = Counts::new(recording);
     let (mut failure, is_from_linux_perf) = (None, recording.is_from_linux_perf());
     recording.visit(|raw| match raw.parse()? {
@@ -104,50 +108,27 @@ pub(super) fn read(
     })
 }
 
-/// Finds the frames that a view asked for.
-struct Walker {
-    addresses: Addresses,
-    /// What to take off a caller's address, so that it has the line of the call and not the next.
-    return_adjustment: u64,
-    frames: Vec<FrameId>,
-}
-
-impl Walker {
-    fn new(recording: &Recording, resolver: &Resolver, addresses: Addresses) -> Walker {
-        // Simpleperf has done this when it recorded.
-        let return_adjustment = u64::from(resolver.wants_lines() && recording.is_from_linux_perf());
-        Walker { addresses, return_adjustment, frames: Vec::new() }
-    }
-
-    #[inline]
-    fn frames(&mut self, sample: &perfdata::Sample, resolver: &mut Resolver) -> &[FrameId] {
-        let (frames, pid) = (&mut self.frames, sample.pid);
-        frames.clear();
-        match self.addresses {
-            Addresses::Sampled => {
-                resolver.extend(frames, pid, [(sample.ip, sample.mode.is_kernel())].into_iter())
+/// Shows `walker` every sample once, so that it can complete a chain from later ones.
+fn look_ahead(
+    recording: &Recording,
+    resolver: &mut Resolver,
+    filter: &mut SampleFilter,
+    walker: &mut Walker,
+) -> Result<()> {
+    recording.visit(|raw| {
+        match raw.parse()? {
+            Record::Sample(sample) if filter.admits(&sample, &resolver.tables.processes) => {
+                resolver.tables.processes.thread(sample.pid, sample.tid);
+                walker.frames(&sample, resolver);
             }
-            Addresses::Chain | Addresses::UnwoundChain(_) => {
-                let mut callee_in_kernel = None;
-                let adjust = |(address, in_kernel): (u64, bool)| {
-                    let is_return = callee_in_kernel.replace(in_kernel) == Some(in_kernel);
-                    (
-                        address.wrapping_sub(if is_return { self.return_adjustment } else { 0 }),
-                        in_kernel,
-                    )
-                };
-                resolver.extend(frames, pid, sample.frames().map(adjust));
-            }
-            Addresses::Branches => {
-                let ends = sample
-                    .branches()
-                    .filter(|branch| branch.from != 0 && branch.to != 0)
-                    .flat_map(|it| [it.to, it.from]);
-                frames.extend(ends.map(|address| resolver.frame(pid, address, Side::Either)));
-            }
+            Record::Exit(_) if recording.is_from_linux_perf() => {}
+            other => resolver.apply(&other),
         }
-        frames
-    }
+        Ok(())
+    })?;
+    resolver.tables.processes.restart();
+    walker.begin_second_pass();
+    Ok(())
 }
 
 /// Turns the running totals of `--add-counter` into what each sample adds.

@@ -9,6 +9,7 @@ mod resolver;
 pub mod shaped;
 mod stacks;
 mod tables;
+mod walker;
 
 use std::path::Path;
 

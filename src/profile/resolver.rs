@@ -39,6 +39,8 @@ pub struct Resolver {
     recent: Box<[Option<CacheSlot>]>,
     /// Every frame, by its place in its library, which all processes share.
     known: FxHashMap<(LibraryId, u64, bool), FrameId>,
+    /// The frames that were added, each with where it was first met, if those are being kept.
+    new_frames: Option<Vec<(FrameId, Mapping, u64)>>,
     symbol_map_folders: Vec<String>,
     symbol_maps: FxHashMap<u32, Option<LibraryId>>,
 }
@@ -50,6 +52,7 @@ impl Resolver {
             detail,
             recent: vec![None; 1 << CACHE_BITS].into(),
             known: FxHashMap::default(),
+            new_frames: None,
             symbol_map_folders: Vec::new(),
             symbol_maps: FxHashMap::default(),
         })
@@ -65,6 +68,16 @@ impl Resolver {
         let on_this_machine = recording.is_from_linux_perf().then(|| "/tmp".to_owned());
         self.symbol_map_folders = in_symfs.into_iter().flatten().chain(on_this_machine).collect();
         Ok(())
+    }
+
+    /// Starts keeping what [`Resolver::take_new_frames`] gives.
+    pub fn keep_new_frames(&mut self) {
+        self.new_frames = Some(Vec::new());
+    }
+
+    /// The frames added since the last call, each with the mapping and address that it was met at.
+    pub fn take_new_frames(&mut self) -> Vec<(FrameId, Mapping, u64)> {
+        self.new_frames.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub fn wants_lines(&self) -> bool {
@@ -141,6 +154,7 @@ impl Resolver {
         let frame = self.tables.locate(&mapping, address);
         let frame = self.add_with_source(Frame { in_kernel, ..frame });
         self.known.insert(place, frame);
+        self.new_frames.iter_mut().for_each(|new| new.push((frame, mapping, address)));
         frame
     }
 

@@ -18,6 +18,9 @@ use crate::intern::{Handle, handle};
 use crate::perfdata::{Features, FileKind, Mmap, Record};
 use crate::text;
 
+/// What the kernel calls memory with no file behind it.
+pub const ANONYMOUS_PATH: &str = "//anon";
+
 handle! {
     /// A library among [`Libraries`].
     pub struct LibraryId;
@@ -27,6 +30,8 @@ impl LibraryId {
     /// Stands in where an address is in no mapping.
     pub const UNKNOWN: LibraryId = LibraryId(0);
     pub const KERNEL: LibraryId = LibraryId(1);
+    /// Memory with no file behind it.
+    pub const ANONYMOUS: LibraryId = LibraryId(2);
 }
 
 /// A range of addresses that holds part of a library.
@@ -114,8 +119,10 @@ impl Libraries {
         let all = vec![
             Library::new("unknown", FileKind::Unknown, None),
             Library::new(KERNEL_PATH, FileKind::Kernel, None),
+            Library::new(ANONYMOUS_PATH, FileKind::Elf, None),
         ];
-        let by_path = [(KERNEL_PATH.to_owned(), LibraryId::KERNEL)].into_iter().collect();
+        let known = [LibraryId::KERNEL, LibraryId::ANONYMOUS];
+        let by_path = known.map(|id| (all[id.index()].path.clone(), id)).into_iter().collect();
         Ok(Libraries {
             all,
             by_path,
@@ -290,6 +297,11 @@ impl Libraries {
     /// Every symbol known for the library.
     pub fn symbols(&self, id: LibraryId) -> impl Iterator<Item = Symbol<'_>> {
         self[id].recorded_symbols().chain(self.table(id).from(0))
+    }
+
+    /// How many names the library's own table has for the code at `start`.
+    pub fn name_count(&self, id: LibraryId, start: u64) -> usize {
+        self.table(id).name_count(start)
     }
 
     /// How the library's addresses relate to positions in `mapping`.

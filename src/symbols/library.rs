@@ -86,9 +86,12 @@ impl Library {
 
     /// Whether it stands for memory with no file behind it.
     pub fn is_anonymous(&self) -> bool {
-        ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
-            .iter()
-            .any(|it| self.path.starts_with(it))
+        // A library that was loaded from a memfd has a build id, or its binary is at hand.
+        self.build_id.is_none()
+            && self.known_binary.is_none()
+            && ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
+                .iter()
+                .any(|it| self.path.starts_with(it))
     }
 
     pub fn add_symbol(&mut self, start: u64, len: u64, name: impl Into<Box<[u8]>>) {

@@ -7,5 +7,5 @@ mod library;
 
 pub use finder::{Binary, Finder};
 pub use kernel::{KERNEL_PATH, running_kernel_build_id};
-pub use libraries::{Libraries, LibraryId, Location, Mapping, SymbolOptions};
+pub use libraries::{ANONYMOUS_PATH, Libraries, LibraryId, Location, Mapping, SymbolOptions};
 pub use library::{Layout, Library};

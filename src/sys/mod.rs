@@ -6,6 +6,7 @@ mod limits;
 mod perf;
 mod probes;
 pub mod procfs;
+mod ring;
 mod setting;
 mod signals;
 pub mod system;
@@ -18,8 +19,9 @@ pub use self::{
     limits::RaisedFileLimit,
     perf::{PerfFd, Reading, Scope},
     probes::{ProbeKind, Probes},
+    ring::Ring,
     setting::{Setting, raise_sysctl, sysctl},
-    signals::{Signals, exit_with_parent, wait_readable},
+    signals::{Signals, exit_with_parent, set_nonblocking, wait_readable},
     workload::{Workload, exit_code},
 };
 

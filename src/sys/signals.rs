@@ -103,3 +103,9 @@ pub fn wait_readable(fds: &[BorrowedFd], timeout: Option<Duration>) -> io::Resul
         _ => Ok(watched.iter().map(|fd| fd.revents != 0).collect()),
     }
 }
+
+/// Makes reads and writes of `fd` fail rather than wait.
+pub fn set_nonblocking(fd: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the request takes no pointer.
+    check(unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) }).map(drop)
+}

@@ -72,3 +72,46 @@ pub fn pin_to_cpu(cpu: u32) -> io::Result<()> {
     check(unsafe { libc::sched_setaffinity(0, size_of_val(&mask[..]), mask.as_ptr().cast()) })
         .map(drop)
 }
+
+/// Gives the calling thread a real-time priority, which threads that it starts inherit.
+pub fn set_realtime_priority(priority: i32) -> io::Result<()> {
+    // Not `sched_setscheduler`, which musl leaves out.
+    // SAFETY: the kernel reads one `sched_param`, which is that one integer.
+    check(unsafe {
+        libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_FIFO, &raw const priority)
+    })
+    .map(drop)
+}
+
+/// Makes the calling thread as urgent as an ordinary one can be, if we are allowed to.
+pub fn raise_priority() {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
+}
+
+/// Takes over a descriptor that our parent left open for us, and keeps it from our children.
+pub fn inherited_file(fd: i32) -> io::Result<std::fs::File> {
+    // SAFETY: `fcntl` takes no pointer and fails unless `fd` is open. The copy is ours alone, and
+    // nothing else in this process uses `fd` unless it is a standard stream.
+    unsafe {
+        let copy = check(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 3))?;
+        if fd > 2 {
+            libc::close(fd);
+        }
+        Ok(std::os::fd::FromRawFd::from_raw_fd(copy))
+    }
+}
+
+/// The bits in which this CPU signs return addresses, if it does.
+pub fn pointer_signature_mask() -> Option<u64> {
+    /// Tells the kernel's half of the address space from the user's.
+    const HALF: u64 = 1 << 55;
+    #[allow(unused_mut)]
+    let mut address = !HALF;
+    // SAFETY: XPACLRI only clears the signature in x30, and is a no-op on CPUs that do not sign.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("hint #7", inout("x30") address, options(nomem, nostack, preserves_flags));
+    }
+    Some(!address & !HALF).filter(|&mask| mask != 0)
+}

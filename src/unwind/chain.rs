@@ -17,6 +17,11 @@ impl Chain {
     /// About as many frames as one sample record has room for.
     pub(super) const MAX_LEN: usize = 8000;
 
+    /// The callers that the joiner could not add yet.
+    pub fn gap(&self) -> Option<Gap> {
+        self.gap
+    }
+
     pub(super) fn len(&self) -> usize {
         self.ips.len()
     }

@@ -131,6 +131,13 @@ impl Joiner {
         chain.gap.is_none() && chain.len() != 0
     }
 
+    /// The callers that have since been seen in `gap`, and whether they reach the first frame.
+    pub fn callers(&self, gap: Gap) -> (Vec<u64>, bool) {
+        let mut callers = Chain { gap: Some(gap), ..Chain::default() };
+        self.retry(&mut callers);
+        (callers.ips, callers.gap.is_none())
+    }
+
     /// Forgets the stack of a thread that has exited or called `exec`.
     pub fn forget(&mut self, tid: u32) {
         self.thread_frame_count -= self.threads.remove(&tid).map_or(0, |it| it.frames.capacity());

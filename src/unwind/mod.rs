@@ -22,7 +22,7 @@ use machine::{Frame, Stack};
 use sites::{SiteCache, Sites};
 
 pub use chain::{Chain, Ending};
-pub use joiner::Joiner;
+pub use joiner::{Gap, Joiner};
 
 /// The meta key that tells which bits of an arm64 return address hold its signature.
 pub const PAC_MASK_KEY: &str = "arm64_pac_mask";

@@ -1,0 +1,505 @@
+//! `simpleperf record`
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgMatches, ValueEnum};
+
+use super::input::ThreadFilterArgs;
+use super::measure::{EventArgs, TargetArgs, in_force, positioned};
+use super::{output, values};
+use crate::arch::Arch;
+use crate::collect::{self, Group, Selector};
+use crate::events::split_list;
+use crate::process::Selection;
+use crate::profile::Profile;
+use crate::record::{
+    self, Buffers, CallGraph, Clock, Config, Control, FailureDetail, Output, Rate, Sampling,
+    Unwinding, When, branch,
+};
+use crate::sys::{self, Feature, Signals, system};
+use crate::{report, text, zstd};
+
+/// Sample a command, running processes or the whole system into a file
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf record -g --report ./program its arguments
+  simpleperf record -g -p 1234 --duration 10 -o /data/local/tmp/perf.data
+  simpleperf record -g -e cpu-clock --trace-offcpu ./program")]
+pub struct Args {
+    #[command(flatten)]
+    targets: TargetArgs,
+    #[command(flatten)]
+    events: EventArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    #[command(flatten)]
+    unwinding: UnwindingArgs,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    control: ControlArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sampling")]
+struct SamplingArgs {
+    /// Samples a second, for the events that follow. The first -f or -c also covers earlier events
+    /// [default: 4000]
+    #[arg(short = 'f', visible_short_alias = 'F', value_name = "RATE", value_parser = between::<1, 0x7fff_fffe>)]
+    frequency: Vec<u64>,
+
+    /// Events between samples, in place of -f [default for tracepoints: 1]
+    #[arg(short = 'c', value_name = "COUNT", value_parser = between::<1, { i64::MAX as u64 }>)]
+    period: Vec<u64>,
+
+    /// Record call stacks; the same as --call-graph dwarf
+    #[arg(short = 'g')]
+    dwarf: bool,
+
+    /// Record call stacks: by frame pointers, by unwinding a copy of up to 65528 bytes of stack, or
+    /// from an Intel CPU's branch record
+    #[arg(long, value_name = "fp|dwarf[,BYTES]|lbr", value_parser = call_graph)]
+    call_graph: Vec<CallGraph>,
+
+    /// Also sample each thread as it leaves the CPU, to see where it waits
+    #[arg(long)]
+    trace_offcpu: bool,
+
+    /// Read these events' counts with each sample; needs --no-inherit
+    #[arg(long, value_name = "EVENT,...")]
+    add_counter: Option<String>,
+
+    /// Record the last branches with each sample; the same as -j any
+    #[arg(short = 'b')]
+    any_branch: bool,
+
+    /// Record these branches: any, any_call, any_ret or ind_call, and u or k for only those that
+    /// land in user space or the kernel
+    #[arg(short = 'j', value_name = "KIND,...", value_delimiter = ',', value_parser = branch_kind)]
+    branch_kinds: Vec<u64>,
+
+    /// The clock for timestamps: monotonic, monotonic_raw, realtime, boottime or perf
+    #[arg(long, value_name = "CLOCK", value_parser = clock)]
+    clockid: Option<Clock>,
+
+    /// The pages in each CPU's ring, a power of two
+    #[arg(short = 'm', value_name = "PAGES", value_parser = pages)]
+    ring_pages: Option<usize>,
+
+    /// The most memory for samples that wait to be unwound and written
+    #[arg(long, value_name = "BYTES", default_value = "256M", value_parser = between::<1, { isize::MAX as u64 }>)]
+    user_buffer_size: u64,
+
+    /// When that runs low, drop samples without first cutting their stacks to 1 KiB
+    #[arg(long)]
+    no_cut_samples: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Unwinding")]
+struct UnwindingArgs {
+    /// Write the stacks to the file, and unwind them after recording
+    #[arg(long, value_name = "yes|no", num_args = 0..=1, require_equals = true, default_missing_value = "yes", hide_possible_values = true, value_parser = ["yes", "no"])]
+    post_unwind: Option<String>,
+
+    /// Keep the stacks in the file, for `report --unwind` or `debug-unwind`
+    #[arg(long)]
+    no_unwind: bool,
+
+    /// Do not complete stacks that are deeper than the copy from the thread's other samples
+    #[arg(long)]
+    no_callchain_joiner: bool,
+
+    /// How many frames two stacks must share for that
+    #[arg(long, value_name = "FRAMES", default_value = "1", value_parser = between::<1, 0xffff_ffff>)]
+    callchain_joiner_min_matching_nodes: u64,
+
+    /// Store why a stack could not be unwound
+    #[arg(long)]
+    keep_failed_unwinding_result: bool,
+
+    /// Store that, and its registers, stack and binaries, for `debug-unwind`
+    #[arg(long)]
+    keep_failed_unwinding_debug_info: bool,
+}
+
+#[derive(clap::Args)]
+#[group(id = "RecordFilterArgs")]
+#[command(next_help_heading = "Sample filters")]
+struct FilterArgs {
+    #[command(flatten)]
+    threads: ThreadFilterArgs,
+
+    /// Keep only these users' processes
+    #[arg(long, value_name = "UID,...", value_delimiter = ',', value_parser = values::id)]
+    include_uid: Vec<u32>,
+
+    /// Drop these users' processes
+    #[arg(long, value_name = "UID,...", value_delimiter = ',', value_parser = values::id)]
+    exclude_uid: Vec<u32>,
+
+    /// Drop simpleperf's own samples
+    #[arg(long)]
+    exclude_perf: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+struct OutputArgs {
+    /// The file to write
+    #[arg(short = 'o', value_name = "FILE", default_value = "perf.data")]
+    path: PathBuf,
+
+    /// When recording ends, show the result
+    #[arg(long, value_name = "VIEW", num_args = 0..=1, require_equals = true, default_missing_value = "table")]
+    report: Option<View>,
+
+    /// Compress the records with zstd, at a level from 1 to 22 [default: 3]
+    #[arg(short = 'z', value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "3", value_parser = between::<1, 22>)]
+    compression: Option<u64>,
+
+    /// Stop once the records take this much, such as 100M
+    #[arg(long, value_name = "BYTES", value_parser = between::<1, { u64::MAX }>)]
+    size_limit: Option<u64>,
+
+    /// Look under DIR too for the binaries' symbols and unwind tables
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+
+    /// Store a fact of your own in the file; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    add_meta_info: Vec<(String, String)>,
+
+    /// Store no build ids
+    #[arg(long)]
+    no_dump_build_id: bool,
+
+    /// Do not store the symbols that were hit, but the kernel's whole table
+    #[arg(long)]
+    no_dump_symbols: bool,
+
+    /// With --no-dump-symbols, leave that table out too
+    #[arg(long)]
+    no_dump_kernel_symbols: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum View {
+    /// The head of `report`
+    Table,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Control")]
+struct ControlArgs {
+    /// Wait this long before sampling
+    #[arg(long, value_name = "MS", default_value = "0", hide_default_value = true, value_parser = values::unsigned::<u64>)]
+    delay: u64,
+
+    /// Stop when the thread that started simpleperf ends
+    #[arg(long)]
+    exit_with_parent: bool,
+
+    /// Exit with the command's exit code
+    #[arg(long)]
+    use_cmd_exit_code: bool,
+
+    /// Once recording, write STARTED to this descriptor and close it
+    #[arg(long = "start_profiling_fd", value_name = "FD", value_parser = values::unsigned::<i32>)]
+    start_profiling_fd: Option<i32>,
+
+    /// Print `started`, then obey `pause` and `resume` on standard input, and stop at its end
+    #[arg(long)]
+    stdio_controls_profiling: bool,
+
+    /// Record at this real-time priority, from 1 to 99
+    #[arg(short = 'r', value_name = "PRIORITY", value_parser = between::<1, 99>)]
+    priority: Option<u64>,
+
+    /// The share of CPU time that the kernel may spend sampling before it lowers the rate
+    #[arg(long, value_name = "PERCENT", value_parser = between::<1, 100>)]
+    cpu_percent: Option<u64>,
+}
+
+fn between<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64> {
+    let number = values::unsigned(text)?;
+    ensure!(number >= LEAST, "expected at least {LEAST}");
+    ensure!(number <= MOST, "expected at most {MOST}");
+    Ok(number)
+}
+
+fn pages(text: &str) -> Result<usize> {
+    Some(values::unsigned::<usize>(text)?)
+        .filter(|pages| pages.is_power_of_two())
+        .context("expected a power of two")
+}
+
+fn call_graph(text: &str) -> Result<CallGraph> {
+    Ok(match text.split_once(',').unwrap_or((text, "")) {
+        ("fp", "") => CallGraph::FramePointers,
+        ("lbr", "") => CallGraph::LastBranches,
+        ("dwarf", "") => CallGraph::Dwarf(CallGraph::MAX_STACK_COPY),
+        ("dwarf", size) => {
+            let size = values::unsigned::<u32>(size)?;
+            ensure!(
+                size % 8 == 0 && (8..=CallGraph::MAX_STACK_COPY).contains(&size),
+                "expected a multiple of 8, up to {}",
+                CallGraph::MAX_STACK_COPY
+            );
+            CallGraph::Dwarf(size)
+        }
+        _ => bail!("expected fp, dwarf, dwarf,BYTES or lbr"),
+    })
+}
+
+fn branch_kind(text: &str) -> Result<u64> {
+    Ok(match text {
+        "u" => branch::USER,
+        "k" => branch::KERNEL,
+        "any" => branch::ANY,
+        "any_call" => branch::ANY_CALL,
+        "any_ret" => branch::ANY_RETURN,
+        "ind_call" => branch::INDIRECT_CALL,
+        _ => bail!("expected any, any_call, any_ret, ind_call, u or k"),
+    })
+}
+
+fn clock(text: &str) -> Result<Clock> {
+    let expected = || format!("expected one of {}", Clock::ALL.map(|clock| clock.name).join(", "));
+    Clock::ALL.into_iter().find(|clock| clock.name == text).with_context(expected)
+}
+
+fn key_and_value(text: &str) -> Result<(String, String)> {
+    let pair = text.split_once('=').filter(|(key, value)| !key.is_empty() && !value.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).context("expected KEY=VALUE")
+}
+
+/// `cmdline` is the whole command line, which the file keeps.
+pub fn run(
+    args: Args,
+    matches: &ArgMatches,
+    cmdline: &[OsString],
+    out: &mut dyn Write,
+) -> Result<ExitCode> {
+    // First, before any descriptor of ours can take its number.
+    let take = |fd| {
+        system::inherited_file(fd).with_context(|| format!("--start_profiling_fd {fd} is not open"))
+    };
+    let start_notice = args.control.start_profiling_fd.map(take).transpose()?;
+    let signals = Signals::install()?;
+    if args.control.exit_with_parent {
+        sys::exit_with_parent();
+    }
+    let targets = args.targets.targets()?;
+    collect::check_access()?;
+    let mut selector = args.events.selector()?;
+    let sampling = choose_sampling(&args, matches, &mut selector)?;
+    let unwinding = args.unwinding.validate(sampling.call_graph)?;
+
+    let mut filter = args.filter.threads.filter();
+    filter.pids.exclude.extend(args.filter.exclude_perf.then(std::process::id));
+    let (view, path) = (args.output.report, args.output.path.clone());
+    let config = Config {
+        sampling,
+        targets,
+        command: args.targets.command,
+        filter,
+        uids: Selection { include: args.filter.include_uid, exclude: args.filter.exclude_uid },
+        unwinding,
+        buffers: Buffers {
+            ring_pages: args.sampling.ring_pages,
+            queue_size: args.sampling.user_buffer_size as usize,
+            may_cut_stacks: !args.sampling.no_cut_samples,
+        },
+        output: args.output.validate(cmdline),
+        control: Control {
+            delay: Duration::from_millis(args.control.delay),
+            duration: args.targets.duration,
+            start_notice,
+            takes_commands: args.control.stdio_controls_profiling,
+            uses_command_exit_code: args.control.use_cmd_exit_code,
+            realtime_priority: args.control.priority.map(|priority| priority as i32),
+            cpu_percent: args.control.cpu_percent.map(|percent| percent as u32),
+        },
+    };
+    let code = record::run(config, &signals, out)?;
+    drop(selector);
+    view.iter().try_for_each(|&view| show(view, &path, out))?;
+    Ok(ExitCode::from(code))
+}
+
+fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -> Result<Sampling> {
+    let SamplingArgs { frequency, period, trace_offcpu, .. } = &args.sampling;
+    let mut groups = args.events.groups(matches, selector)?;
+    if groups.is_empty() {
+        let has_pmu = Feature::HardwareEvents.is_supported();
+        if !has_pmu && !trace_offcpu {
+            log::info!("Hardware events are not available, switch to cpu-clock.");
+        }
+        let event =
+            selector.event(if has_pmu && !trace_offcpu { "cpu-cycles" } else { "cpu-clock" })?;
+        groups.push((usize::MAX, Group { events: vec![event], cpus: args.events.last_cpus() }));
+    }
+    let rates = positioned(matches, "frequency", frequency)
+        .into_iter()
+        .map(|(at, &it)| (at, Rate::PerSecond(it)));
+    let rates: Vec<_> = rates
+        .chain(
+            positioned(matches, "period", period)
+                .into_iter()
+                .map(|(at, &it)| (at, Rate::Period(it))),
+        )
+        .collect();
+    for (position, group) in &mut groups {
+        group
+            .events
+            .iter_mut()
+            .for_each(|event| Rate::apply(in_force(&rates, *position).copied(), event));
+    }
+    let groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
+
+    if *trace_offcpu {
+        let is_one_clock = matches!(&groups[..], [Group { events, .. }] if events.len() == 1 && events[0].spec.event.is_clock());
+        ensure!(
+            is_one_clock,
+            "--trace-offcpu measures time, so it needs exactly one event: -e cpu-clock or -e task-clock"
+        );
+        ensure!(Feature::TraceOffCpu.is_supported(), "--trace-offcpu needs Linux 4.2 on Arm");
+    }
+    let off_cpu = trace_offcpu
+        .then(|| selector.event("sched:sched_switch"))
+        .transpose()
+        .context("cannot trace off-CPU time")?;
+    let inherits = !args.targets.no_inherit && !args.targets.system_wide;
+    let counters = args.sampling.add_counter.iter().flat_map(|list| split_list(list));
+    let counters: Vec<_> = counters.map(|name| selector.event(name)).collect::<Result<_>>()?;
+    ensure!(
+        counters.is_empty() || !inherits,
+        "--add-counter needs --no-inherit, as the kernel cannot read a group that threads inherit"
+    );
+    ensure!(
+        counters.is_empty() || groups.len() == 1 && off_cpu.is_none(),
+        "--add-counter works with one event or --group only"
+    );
+
+    let call_graph = args.sampling.call_graph(matches)?;
+    let branch_kinds = args
+        .sampling
+        .branch_kinds
+        .iter()
+        .fold(if args.sampling.any_branch { branch::ANY } else { 0 }, |all, kind| all | kind);
+    ensure!(
+        branch_kinds == 0 || branch_kinds & !(branch::USER | branch::KERNEL) != 0,
+        "-j needs a kind of branch: any, any_call, any_ret or ind_call"
+    );
+    ensure!(
+        branch_kinds == 0 || call_graph != Some(CallGraph::LastBranches),
+        "--call-graph lbr uses the branch record, so it rules out -b and -j"
+    );
+    Ok(Sampling {
+        groups,
+        counters,
+        off_cpu,
+        call_graph,
+        branch_kinds,
+        clock: Clock::choose(args.sampling.clockid)?,
+        inherits,
+    })
+}
+
+impl SamplingArgs {
+    /// The last of `-g` and `--call-graph` wins.
+    fn call_graph(&self, matches: &ArgMatches) -> Result<Option<CallGraph>> {
+        let is_dwarf = |method: &&CallGraph| matches!(method, CallGraph::Dwarf(_));
+        let dwarf = self
+            .call_graph
+            .iter()
+            .rfind(is_dwarf)
+            .copied()
+            .unwrap_or(CallGraph::Dwarf(CallGraph::MAX_STACK_COPY));
+        let last = |id| matches.indices_of(id).and_then(Iterator::max);
+        let method = if self.dwarf && last("dwarf") > last("call_graph") {
+            Some(dwarf)
+        } else {
+            self.call_graph.last().copied()
+        };
+        match method {
+            Some(CallGraph::Dwarf(_)) => ensure!(
+                Feature::DwarfStacks.is_supported(),
+                "this kernel cannot copy stacks; use --call-graph fp"
+            ),
+            Some(CallGraph::FramePointers) if Arch::BUILD == Some(Arch::Arm) => {
+                log::warn!("32-bit Arm code rarely keeps frame pointers; -g gives better stacks")
+            }
+            _ => {}
+        }
+        Ok(method)
+    }
+}
+
+impl UnwindingArgs {
+    fn validate(&self, call_graph: Option<CallGraph>) -> Result<Unwinding> {
+        ensure!(
+            !self.no_unwind || matches!(call_graph, Some(CallGraph::Dwarf(_))),
+            "--no-unwind keeps the stacks of -g, so it needs -g"
+        );
+        Ok(Unwinding {
+            when: match (self.no_unwind, self.post_unwind.as_deref()) {
+                (true, _) => When::Never,
+                (_, Some("yes")) => When::Afterwards,
+                _ => When::WhileRecording,
+            },
+            min_frames_to_join: (!self.no_callchain_joiner)
+                .then_some(self.callchain_joiner_min_matching_nodes as usize),
+            keeps: match (self.keep_failed_unwinding_debug_info, self.keep_failed_unwinding_result)
+            {
+                (true, _) => FailureDetail::Everything,
+                (_, true) => FailureDetail::Reason,
+                _ => FailureDetail::Nothing,
+            },
+        })
+    }
+}
+
+impl OutputArgs {
+    fn validate(self, cmdline: &[OsString]) -> Output {
+        if let Some(level) = self.compression.filter(|&level| level > zstd::MAX_LEVEL.into()) {
+            log::info!(
+                "Compressing at level {}, our strongest, in place of {level}.",
+                zstd::MAX_LEVEL
+            );
+        }
+        let program =
+            std::env::current_exe().map_or_else(|_| "simpleperf".into(), PathBuf::into_os_string);
+        let words = std::iter::once(&program).chain(cmdline.iter().skip(1));
+        Output {
+            path: self.path,
+            compression: self.compression.map(|level| level as u32),
+            size_limit: self.size_limit,
+            has_build_ids: !self.no_dump_build_id,
+            has_symbols: !self.no_dump_symbols,
+            has_kallsyms: self.no_dump_symbols && !self.no_dump_kernel_symbols,
+            symfs: self.symfs,
+            cmdline: words.map(|word| text::decode(word.as_encoded_bytes()).into_owned()).collect(),
+            extra_meta: self.add_meta_info.into_iter().collect(),
+        }
+    }
+}
+
+fn show(view: View, recording: &Path, out: &mut dyn Write) -> Result<()> {
+    const ROWS: usize = 20;
+    match view {
+        View::Table => {
+            let mut profile = Profile::open(recording, Default::default())?;
+            let config = report::Config { max_rows: ROWS, ..Default::default() };
+            output::write_text(None, out, |out| report::report(&mut profile, &config, out))
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! The thread that empties the kernel's rings, so that slow work elsewhere loses nothing.
+
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use super::Buffers;
+use crate::collect::OpenEvent;
+use crate::perfdata::{Attr, RawRecord, RecordHeader, Sample, SampleType, encode, kind};
+use crate::sys::{PerfFd, Ring, system, wait_readable};
+
+/// The longest that a record waits in a ring that fills slowly.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+const BATCH_SIZE: usize = 512 << 10;
+
+/// What is left of a stack that is cut.
+const CUT_STACK_SIZE: usize = 1024;
+
+/// What the queue between the threads has cost.
+#[derive(Default)]
+pub struct Pressure {
+    queued_bytes: AtomicUsize,
+    pub cut_samples: AtomicU64,
+    pub dropped_samples: AtomicU64,
+}
+
+/// The main thread's end.
+pub struct Drain {
+    attr: Attr,
+    pages: usize,
+    owners: BTreeMap<u32, Arc<PerfFd>>,
+    new_rings: Sender<Ring>,
+    /// A byte announces a new ring, and closing it asks the thread to finish.
+    to_thread: Option<PipeWriter>,
+    /// A byte announces a batch.
+    from_thread: PipeReader,
+    batches: Receiver<Vec<u8>>,
+    spare: SyncSender<Vec<u8>>,
+    thread: Option<JoinHandle<io::Result<()>>>,
+    pub pressure: Arc<Pressure>,
+}
+
+impl Drain {
+    /// Gives `events`, whose records are all laid out as `attr` says, a ring for each CPU.
+    pub fn start(events: &[OpenEvent], attr: &Attr, buffers: Buffers) -> Result<Drain> {
+        let mut cpus: Vec<u32> = events.iter().map(|event| event.cpu).collect();
+        cpus.sort_unstable();
+        cpus.dedup();
+        let (rings, pages) = map_rings(&cpus, attr, buffers.ring_pages)?;
+        let owners = cpus.into_iter().zip(rings.iter().map(Ring::owner)).collect();
+
+        let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
+        let ((new_rings, ring_inbox), (batch_outbox, batches)) = (mpsc::channel(), mpsc::channel());
+        let (spare, spare_inbox) = mpsc::sync_channel(4);
+        let pressure = Arc::<Pressure>::default();
+        let worker = Worker {
+            attr: *attr,
+            buffers,
+            fronts: vec![None; rings.len()],
+            may_have_lost: vec![false; rings.len()],
+            rings,
+            batch: Vec::new(),
+            batch_outbox,
+            spare_inbox,
+            notices,
+            pressure: pressure.clone(),
+        };
+        let thread = std::thread::Builder::new()
+            .name("drain".into())
+            .spawn(|| worker.run(commands, ring_inbox))?;
+        let mut drain = Drain {
+            attr: *attr,
+            pages,
+            owners,
+            new_rings,
+            to_thread: Some(to_thread),
+            from_thread,
+            batches,
+            spare,
+            thread: Some(thread),
+            pressure,
+        };
+        drain.connect(events)?;
+        Ok(drain)
+    }
+
+    /// Points `events` at their CPUs' rings, and maps any that is missing.
+    pub fn connect(&mut self, events: &[OpenEvent]) -> Result<()> {
+        for OpenEvent { fd, cpu, .. } in events {
+            if !self.owners.contains_key(cpu) {
+                let ring = Ring::new(*cpu, self.pages, &self.attr)
+                    .with_context(|| format!("cannot map a ring for cpu {cpu}"))?;
+                self.owners.insert(*cpu, ring.owner());
+                self.new_rings
+                    .send(ring)
+                    .map_err(|_| anyhow!("the thread that reads the rings has ended"))?;
+                self.to_thread.iter_mut().try_for_each(|pipe| pipe.write_all(&[0]))?;
+            }
+            fd.set_output(&self.owners[cpu]).context("cannot point an event at its ring")?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the next batch of whole records in time order, and passes it to `take`. Returns
+    /// false once the thread has ended and there are no more.
+    pub fn receive(&mut self, take: impl FnOnce(&[u8]) -> Result<()>) -> Result<bool> {
+        // Once the thread has ended, the pipe's end announces whatever it left unannounced.
+        let _announced = self.from_thread.read(&mut [0])?;
+        let Ok(batch) = self.batches.recv() else {
+            let ended = self.thread.take().map(|thread| {
+                thread.join().map_err(|_| anyhow!("the thread that reads the rings failed"))
+            });
+            ended.transpose()?.transpose().context("cannot read the kernel's rings")?;
+            return Ok(false);
+        };
+        take(&batch)?;
+        self.pressure.queued_bytes.fetch_sub(batch.len(), Relaxed);
+        let _ = self.spare.try_send(batch);
+        Ok(true)
+    }
+
+    /// Has the thread empty the rings once more and end. Stop the events first.
+    pub fn finish(&mut self) {
+        self.to_thread = None;
+    }
+}
+
+impl AsFd for Drain {
+    /// Is readable when [`Drain::receive`] would not wait.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.from_thread.as_fd()
+    }
+}
+
+/// Maps rings of the wanted size, or the largest that the limit on locked memory allows.
+fn map_rings(cpus: &[u32], attr: &Attr, wanted: Option<usize>) -> Result<(Vec<Ring>, usize)> {
+    const FIX: &str = "raise `ulimit -l`, or run `sysctl kernel.perf_event_mlock_kb=65536` as root";
+    let has_stacks = attr.sample_type.contains(SampleType::STACK_USER);
+    // A sample takes the room of the whole stack copy, however little of that is filled.
+    let size = match (has_stacks, attr.sample_type.contains(SampleType::RAW)) {
+        (true, _) if cpus.len() <= 2 => 16 << 20,
+        (true, _) if cpus.len() <= 4 => 8 << 20,
+        (true, _) | (_, true) => 4 << 20,
+        _ => 1 << 20,
+    };
+    let largest_record = attr.sample_stack_user as usize + 1024;
+    let first = wanted.unwrap_or(size / system::page_size());
+    let fewest = (largest_record + 1).div_ceil(system::page_size()).next_power_of_two();
+    if first < fewest {
+        bail!(
+            "-m {first} is too small for one sample; give at least {fewest}, or copy less stack with --call-graph dwarf,8192"
+        );
+    }
+    let mut pages = first;
+    loop {
+        match cpus.iter().map(|&cpu| Ring::new(cpu, pages, attr)).collect() {
+            Ok(rings) => {
+                let is_cramped = pages * system::page_size() < 16 * largest_record;
+                if pages < first && (wanted.is_some() || is_cramped) {
+                    log::info!(
+                        "Using rings of {pages} pages, not {first}, for want of locked memory. If samples are lost, {FIX}."
+                    );
+                }
+                return Ok((rings, pages));
+            }
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
+                ) =>
+            {
+                return Err(error).context("cannot map the kernel's rings");
+            }
+            Err(_) if pages > fewest => pages /= 2,
+            Err(_) => bail!(
+                "too little memory may be locked for a ring of {pages} pages on each CPU; {FIX}"
+            ),
+        }
+    }
+}
+
+struct Worker {
+    attr: Attr,
+    buffers: Buffers,
+    rings: Vec<Ring>,
+    /// The time of each ring's oldest record, if it is known to have one.
+    fronts: Vec<Option<u64>>,
+    may_have_lost: Vec<bool>,
+    batch: Vec<u8>,
+    batch_outbox: Sender<Vec<u8>>,
+    spare_inbox: Receiver<Vec<u8>>,
+    notices: PipeWriter,
+    pressure: Arc<Pressure>,
+}
+
+impl Worker {
+    fn run(mut self, mut commands: PipeReader, new_rings: Receiver<Ring>) -> io::Result<()> {
+        system::raise_priority();
+        crate::sys::set_nonblocking(self.notices.as_fd())?;
+        loop {
+            let fds: Vec<_> = std::iter::once(commands.as_fd())
+                .chain(self.rings.iter().map(Ring::as_fd))
+                .collect();
+            let is_last =
+                wait_readable(&fds, Some(LONGEST_WAIT))?[0] && commands.read(&mut [0])? == 0;
+            self.rings.extend(new_rings.try_iter());
+            self.fronts.resize(self.rings.len(), None);
+            self.may_have_lost.resize(self.rings.len(), false);
+            self.empty_rings(|_| true);
+            if is_last {
+                break;
+            }
+        }
+        for (ring, _) in
+            self.rings.iter().zip(&self.may_have_lost).filter(|(_, may_have_lost)| **may_have_lost)
+        {
+            ring.provoke_record()
+                .unwrap_or_else(|error| log::debug!("cannot ask a ring for its losses: {error}"));
+        }
+        self.empty_rings(|header| header.kind == kind::LOST);
+        Ok(())
+    }
+
+    fn empty_rings(&mut self, is_wanted: impl Fn(RecordHeader) -> bool) {
+        while let Some(index) = self.oldest_ring() {
+            self.may_have_lost[index] |= self.rings[index].is_nearly_full();
+            self.take(index, &is_wanted);
+            if self.batch.len() >= BATCH_SIZE.min(self.buffers.queue_size / 8) {
+                self.send();
+            }
+        }
+        self.send();
+    }
+
+    /// Whatever led to a record was written before it, though maybe on another CPU. So look at
+    /// the empty rings again after finding any record, until a whole pass finds nothing new.
+    fn oldest_ring(&mut self) -> Option<usize> {
+        let mut has_news = true;
+        while std::mem::take(&mut has_news) {
+            for (ring, front) in
+                self.rings.iter_mut().zip(&mut self.fronts).filter(|(_, front)| front.is_none())
+            {
+                *front = ring
+                    .front()
+                    .map(|(header, bytes)| RawRecord::alone(header, bytes, &self.attr).time());
+                has_news |= front.is_some();
+            }
+        }
+        self.fronts
+            .iter()
+            .enumerate()
+            .filter_map(|(index, time)| Some(((*time)?, index)))
+            .min()
+            .map(|(_, index)| index)
+    }
+
+    /// Moves a ring's oldest record to the batch. When the queue runs low, stacks are cut and then
+    /// samples dropped. Other records are always kept, as later samples need them.
+    fn take(&mut self, index: usize, is_wanted: impl Fn(RecordHeader) -> bool) {
+        self.fronts[index] = None;
+        let Some((header, bytes)) = self.rings[index].front() else { return };
+        let Buffers { queue_size, may_cut_stacks, .. } = self.buffers;
+        let room =
+            queue_size.saturating_sub(self.pressure.queued_bytes.load(Relaxed) + self.batch.len());
+        match (header.kind == kind::SAMPLE)
+            .then(|| Sample::parse(&self.attr, header.misc, &bytes[RecordHeader::SIZE..]))
+        {
+            _ if !is_wanted(header) => {}
+            Some(Ok(sample)) => {
+                let valid = sample.stack.valid().len();
+                let is_cut = may_cut_stacks && room < queue_size / 4 && valid > CUT_STACK_SIZE;
+                let kept = if is_cut { CUT_STACK_SIZE } else { valid };
+                if bytes.len() - sample.stack.bytes.len() + kept > room {
+                    self.pressure.dropped_samples.fetch_add(1, Relaxed);
+                } else {
+                    self.pressure.cut_samples.fetch_add(is_cut.into(), Relaxed);
+                    encode::append_with_less_stack(
+                        &mut self.batch,
+                        header,
+                        bytes,
+                        sample.stack,
+                        kept,
+                    );
+                }
+            }
+            _ => self.batch.extend_from_slice(bytes),
+        }
+        self.rings[index].pop(header);
+    }
+
+    fn send(&mut self) {
+        if self.batch.is_empty() {
+            return;
+        }
+        let mut next = self.spare_inbox.try_recv().unwrap_or_default();
+        next.clear();
+        self.pressure.queued_bytes.fetch_add(self.batch.len(), Relaxed);
+        // These fail only if the main thread has given up, or is 65,536 batches behind.
+        let _ = self.batch_outbox.send(std::mem::replace(&mut self.batch, next));
+        let _ = self.notices.write(&[0]);
+    }
+}

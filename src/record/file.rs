@@ -1,0 +1,233 @@
+//! The output file: how it begins, and the passes that finish it.
+
+use std::fs::File;
+use std::io::{ErrorKind, Seek};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::chains::{Shortfall, UserChains};
+use super::hits::Hits;
+use super::intake::Intake;
+use super::store::{Shaping, Store};
+use super::summary::Summary;
+use super::{CallGraph, Config, FailureDetail, When, facts, kernel, rewrite, sampling};
+use crate::arch::Arch;
+use crate::collect::EventSet;
+use crate::perfdata::{self, AttrFlags, Feature, Features, MetaInfo, Recording, Writer, encode};
+use crate::profile::{Detail, Naming, Resolver};
+use crate::staged_file::StagedFile;
+use crate::symbols::SymbolOptions;
+
+pub struct RecordFile {
+    path: PathBuf,
+    staged: StagedFile,
+    /// Whether it can be read back, as a second pass needs. A device cannot.
+    is_regular: bool,
+    compression: Option<u32>,
+    /// As they are once their samples are unwound.
+    unwound_events: Vec<perfdata::Event>,
+    features: Features,
+    meta: MetaInfo,
+    /// With `--post-unwind`, what the second pass works with.
+    postponed: Option<(UserChains, Shaping)>,
+}
+
+impl RecordFile {
+    /// Starts the file under a temporary name, and returns it with the stages that fill it.
+    pub fn create(
+        config: &mut Config,
+        set: &EventSet,
+        listed_events: usize,
+        arch: Arch,
+    ) -> Result<(RecordFile, Intake)> {
+        let output = &config.output;
+        let (staged, file) = create(&output.path)?;
+        let is_regular = file.metadata()?.is_file();
+        let events: Vec<_> = set.events().take(listed_events).collect();
+        let mut raw_events: Vec<_> = events
+            .iter()
+            .map(|event| perfdata::Event { attr: event.attr, ids: Vec::new() })
+            .collect();
+        for open in set.fds() {
+            raw_events[if open.event < listed_events { open.event } else { 0 }].ids.push(open.id);
+        }
+        let unwound = |event: &perfdata::Event| perfdata::Event {
+            attr: sampling::without_stacks(&event.attr),
+            ids: event.ids.clone(),
+        };
+        let unwound_events: Vec<_> = raw_events.iter().map(unwound).collect();
+
+        // The scheduler's tracepoint fires in the kernel, even for those who asked to see none of it.
+        let asked_for = events.len() - usize::from(config.sampling.off_cpu.is_some());
+        let hides_kernel =
+            events[..asked_for].iter().all(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL));
+        let (kernel_regions, has_kernel_symbols) =
+            if hides_kernel { (Vec::new(), false) } else { kernel::regions() };
+        if !hides_kernel && !has_kernel_symbols {
+            log::info!(
+                "The kernel hides its addresses from this user, so its functions will have no names. Run as root to see them."
+            );
+        }
+        let meta = facts::meta_info(config, &events, has_kernel_symbols);
+        let features = facts::features(config, &events);
+
+        let call_graph = config.sampling.call_graph;
+        let shaping = Shaping {
+            steps_back: Some(arch),
+            takes_callers_from_branches: call_graph == Some(CallGraph::LastBranches),
+            hides_kernel,
+            embeds_failures: config.unwinding.keeps == FailureDetail::Everything,
+        };
+        let user_chains = UserChains::new(call_graph, config.unwinding, arch, &meta);
+        let (user_chains, postponed, shaping) = match (config.unwinding.when, user_chains) {
+            (When::Afterwards, Some(chains)) if is_regular => (
+                None,
+                Some((chains, Shaping { steps_back: None, ..shaping })),
+                Shaping { hides_kernel: false, ..shaping },
+            ),
+            (When::Never, _) => (None, None, shaping),
+            (_, chains) => (chains, None, shaping),
+        };
+
+        let writer = Writer::new(
+            file,
+            if user_chains.is_some() { &unwound_events } else { &raw_events },
+            output.compression,
+        );
+        let writer = writer.with_context(|| format!("cannot write {}", output.path.display()))?;
+        let symbols = SymbolOptions { symfs: output.symfs.clone(), ..SymbolOptions::default() };
+        let resolver = Resolver::new(&symbols, Naming::default(), Detail::Symbols)?;
+        let mut store = Store::new(
+            writer,
+            resolver,
+            Hits::new(output.has_symbols, output.has_build_ids),
+            output.size_limit,
+        );
+        (store.shaping, store.user_chains) = (shaping, user_chains);
+
+        let mut record = Vec::new();
+        // Linux perf reads the feature, and most of Android's simpleperf only the record.
+        if let Some(data) = features.get(Feature::TRACING_DATA) {
+            encode::tracing_data(&mut record, data);
+            store.writer.record(&record)?;
+        }
+        if output.has_kallsyms && has_kernel_symbols {
+            encode::kernel_symbols(&mut record, &kernel::symbols());
+            store.writer.record(&record)?;
+        }
+        let mut first_checkpoint = features.clone();
+        first_checkpoint.set(Feature::META_INFO, meta.encode());
+        store
+            .checkpoint(first_checkpoint)
+            .with_context(|| format!("cannot write {}", output.path.display()))?;
+
+        let (path, compression) = (output.path.clone(), output.compression);
+        let (filter, uids) = (std::mem::take(&mut config.filter), std::mem::take(&mut config.uids));
+        let mut intake = Intake::new(store, raw_events[0].attr, set.fds()[0].id, filter, uids);
+        intake.describe_kernel(&kernel_regions)?;
+        Ok((
+            RecordFile {
+                path,
+                staged,
+                is_regular,
+                compression,
+                unwound_events,
+                features,
+                meta,
+                postponed,
+            },
+            intake,
+        ))
+    }
+
+    /// Replaces any earlier file, now that recording has begun.
+    pub fn commit(&mut self) -> Result<()> {
+        self.staged.commit()
+    }
+
+    /// Makes the file whole, improves it where a second pass can, and logs the closing line.
+    pub fn finish(mut self, mut store: Store, mut summary: Summary) -> Result<()> {
+        // Should the disk fill in the last step, the file still has every sample and its name.
+        store.checkpoint(summary.as_features())?;
+        store.describe_binaries(&mut self.features);
+        store.writer.finish(&self.all_features(&summary))?;
+
+        if let Some((chains, shaping)) = self.postponed.take() {
+            let (first, mut staged, writer) = self.begin_second_pass()?;
+            store.restart(writer);
+            (store.user_chains, store.shaping) = (Some(chains), shaping);
+            rewrite::unwind(&first, &mut store)?;
+            summary.samples = store.samples;
+            summary.shortfalls =
+                store.user_chains.iter().flat_map(|chains| chains.shortfalls.clone()).collect();
+            store.describe_binaries(&mut self.features);
+            store.writer.finish(&self.all_features(&summary))?;
+            staged.commit()?;
+        }
+        if let Some(chains) =
+            store.user_chains.as_ref().filter(|chains| self.is_regular && chains.has_late_callers())
+        {
+            match self.join(chains, summary.clone()) {
+                Ok(joined) => summary = joined,
+                Err(error) => log::warn!("some deep stacks stay cut: {error:#}"),
+            }
+        }
+        summary.log();
+        if let Some((before, after)) = store.writer.compression_totals() {
+            let size = |bytes: u64| match bytes {
+                ..0x400 => format!("{bytes} B"),
+                0x400..0x10_0000 => format!("{:.2} KB", bytes as f64 / 1024.0),
+                _ => format!("{:.2} MB", bytes as f64 / 1048576.0),
+            };
+            log::info!(
+                "Record compressed: {} (original {}, ratio {:.1})",
+                size(after),
+                size(before),
+                before as f64 / after.max(1) as f64
+            );
+        }
+        Ok(())
+    }
+
+    fn join(&self, chains: &UserChains, mut summary: Summary) -> Result<Summary> {
+        let (first, mut staged, mut writer) = self.begin_second_pass()?;
+        let made_whole = rewrite::join(&first, chains, &mut writer)?;
+        summary
+            .shortfalls
+            .entry(Shortfall::TooDeep)
+            .and_modify(|count| *count = count.saturating_sub(made_whole));
+        writer.finish(&self.all_features(&summary))?;
+        staged.commit()?;
+        Ok(summary)
+    }
+
+    fn begin_second_pass(&self) -> Result<(Recording, StagedFile, Writer)> {
+        let first = Recording::open(&self.path)?;
+        let (staged, file) = StagedFile::create_beside(&self.path)?;
+        Ok((first, staged, Writer::new(file, &self.unwound_events, self.compression)?))
+    }
+
+    fn all_features(&self, summary: &Summary) -> Features {
+        let (mut features, mut meta) = (self.features.clone(), self.meta.clone());
+        summary.add_to(&mut meta);
+        features.set(Feature::META_INFO, meta.encode());
+        features
+    }
+}
+
+fn create(path: &Path) -> Result<(StagedFile, File)> {
+    let (staged, mut file) = StagedFile::create(path).map_err(|error| {
+        let cause = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+        match cause {
+            Some(ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => {
+                anyhow::anyhow!(
+                    "{error:#}; name a writable place, such as `-o /data/local/tmp/perf.data`"
+                )
+            }
+            _ => error,
+        }
+    })?;
+    file.rewind().with_context(|| format!("cannot record into {}: the header is written last, so -o must be a file and not a pipe", path.display()))?;
+    Ok((staged, file))
+}

@@ -1,0 +1,222 @@
+//! Tidying and filtering the kernel's records, and making up those for what was there before us.
+
+use anyhow::Result;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::binaries::Binaries;
+use super::kernel;
+use super::store::Store;
+use crate::perfdata::{Attr, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode};
+use crate::process::{SampleFilter, Selection};
+use crate::symbols::ANONYMOUS_PATH;
+use crate::sys::procfs;
+use crate::text;
+
+pub struct Intake {
+    pub store: Store,
+    /// The layout of the kernel's records.
+    attr: Attr,
+    filter: SampleFilter,
+    uids: Selection<u32>,
+    uid_verdicts: FxHashMap<u32, bool>,
+    binaries: Binaries,
+    /// The processes whose mappings the records so far tell in full.
+    described: FxHashSet<u32>,
+    /// The trailer for records that we make up: the first event's id, and the latest time.
+    trailer: SampleId,
+    pub lost_in_kernel: u64,
+}
+
+impl Intake {
+    pub fn new(
+        store: Store,
+        attr: Attr,
+        first_id: u64,
+        filter: SampleFilter,
+        uids: Selection<u32>,
+    ) -> Intake {
+        Intake {
+            store,
+            attr,
+            filter,
+            uids,
+            uid_verdicts: FxHashMap::default(),
+            binaries: Binaries::default(),
+            described: FxHashSet::default(),
+            trailer: SampleId { id: first_id, ..SampleId::default() },
+            lost_in_kernel: 0,
+        }
+    }
+
+    /// Takes whole records that lie one after another.
+    pub fn take_batch(&mut self, mut batch: &[u8]) -> Result<()> {
+        while let Ok(header) = RecordHeader::parse(batch)
+            && !self.store.is_full()
+        {
+            let (bytes, rest) = batch.split_at(header.size as usize);
+            let attr = self.attr;
+            self.take(RawRecord::alone(header, bytes, &attr))?;
+            batch = rest;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, raw: RawRecord) -> Result<()> {
+        const AFTER_EXEC: u16 = 1 << 13;
+        self.trailer.time = self.trailer.time.max(raw.time());
+        let record = raw.parse()?;
+        match record {
+            Record::Sample(ref sample) => {
+                if !self.admits(sample)? {
+                    return Ok(());
+                }
+            }
+            Record::Mmap(ref mmap) if !mmap.in_kernel => return self.map(mmap, &raw.sample_id()?),
+            Record::Comm { pid, tid, name } => {
+                if raw.header.misc & AFTER_EXEC != 0 {
+                    self.described.insert(pid);
+                    self.uid_verdicts.remove(&pid);
+                    self.store.forget_stack(tid);
+                }
+                // By now the process may have gone on to another name, or another program.
+                let is_current = || procfs::comm(pid).is_some_and(|now| now.as_bytes() == name);
+                if pid == tid
+                    && let Some(whole_name) = procfs::process_name(pid).filter(|_| is_current())
+                {
+                    return self.name(pid, tid, &whole_name);
+                }
+            }
+            Record::Fork(task) if task.pid != task.parent_pid => {
+                self.describe(task.parent_pid)?;
+                self.described.insert(task.pid);
+                self.uid_verdicts.remove(&task.pid);
+            }
+            Record::Lost { count, .. } => {
+                self.lost_in_kernel += count;
+                // What was lost may have included mappings.
+                self.described.clear();
+                return self.make_up(|out, attr, id| encode::lost(out, count, attr, id));
+            }
+            _ => {}
+        }
+        self.store.add(&raw, &record)
+    }
+
+    fn admits(&mut self, sample: &Sample) -> Result<bool> {
+        self.describe(sample.pid)?;
+        if self.store.processes().find(sample.tid).is_none()
+            && let Some(name) = procfs::comm(sample.tid)
+        {
+            self.name(sample.pid, sample.tid, &name)?;
+        }
+        let judge =
+            || procfs::uid(sample.pid).is_some_and(|uid| self.uids.admits(|&listed| listed == uid));
+        Ok((self.uids.is_everything()
+            || *self.uid_verdicts.entry(sample.pid).or_insert_with(judge))
+            && self.filter.admits(sample, self.store.processes()))
+    }
+
+    /// Stores the record that `build` encodes.
+    fn make_up(&mut self, build: impl FnOnce(&mut Vec<u8>, &Attr, &SampleId)) -> Result<()> {
+        let mut bytes = Vec::new();
+        build(&mut bytes, &self.attr, &self.trailer);
+        let raw = RawRecord::alone(RecordHeader::parse(&bytes)?, &bytes, &self.attr);
+        self.store.add(&raw, &raw.parse()?)
+    }
+
+    pub fn name(&mut self, pid: u32, tid: u32, name: &str) -> Result<()> {
+        let processes = self.store.processes();
+        if processes
+            .find(tid)
+            .is_some_and(|thread| thread.pid == pid && processes.name(thread.name) == name)
+        {
+            return Ok(());
+        }
+        self.make_up(|out, attr, id| {
+            encode::comm(out, &text::encode(name.as_bytes()), attr, &SampleId { pid, tid, ..*id })
+        })
+    }
+
+    fn map(&mut self, mmap: &Mmap, id: &SampleId) -> Result<()> {
+        let naming = self.binaries.name(mmap, self.store.libraries());
+        let Some(naming) = naming else { return self.map_anonymous(mmap, id) };
+        let path = text::encode(naming.path.as_bytes());
+        let mmap = Mmap {
+            path: &path,
+            file_offset: mmap.file_offset.wrapping_sub(naming.offset),
+            ..*mmap
+        };
+        if self.store.has_mapping(&mmap) {
+            return Ok(());
+        }
+        self.make_up(|out, attr, _| encode::mmap(out, &mmap, attr, id))
+    }
+
+    /// Android's simpleperf names a JIT's code only where nothing is mapped. So the file gets such
+    /// a mapping only where it must hide a library that was unloaded; the unwinder gets them all.
+    fn map_anonymous(&mut self, mmap: &Mmap, id: &SampleId) -> Result<()> {
+        let mmap = Mmap { path: ANONYMOUS_PATH.as_bytes(), file_offset: 0, ..*mmap };
+        if self.store.covers_a_file(&mmap) {
+            return self.make_up(|out, attr, _| encode::mmap(out, &mmap, attr, id));
+        }
+        self.store.follow(&Record::Mmap(mmap));
+        Ok(())
+    }
+
+    /// Makes up the mappings and thread names of process `pid`, unless the records have them.
+    pub fn describe(&mut self, pid: u32) -> Result<()> {
+        if !self.described.insert(pid) {
+            return Ok(());
+        }
+        let whole_name = procfs::process_name(pid);
+        for tid in procfs::threads(pid) {
+            let Some(name) = procfs::comm(tid) else { continue };
+            // The kernel keeps 15 bytes of a name, and ART makes those the last of the package's.
+            let whole_name =
+                whole_name.as_ref().filter(|whole| tid == pid || whole.ends_with(&name));
+            self.name(pid, tid, whole_name.unwrap_or(&name))?;
+        }
+        for map in procfs::maps(pid).unwrap_or_default().iter().filter(|map| map.is_executable()) {
+            let mmap = Mmap {
+                pid,
+                tid: pid,
+                start: map.start,
+                len: map.end - map.start,
+                file_offset: map.offset,
+                path: &text::encode(map.name.as_bytes()),
+                is_mmap2: true,
+                major: map.device.0,
+                minor: map.device.1,
+                inode: map.inode,
+                prot: map.protection,
+                flags: if map.is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32,
+                ..Mmap::default()
+            };
+            self.map(&mmap, &SampleId { pid, tid: pid, ..self.trailer })?;
+        }
+        Ok(())
+    }
+
+    /// Names a command that has yet to run. Its exec will bring its mappings.
+    pub fn announce_command(&mut self, pid: u32, name: &str) -> Result<()> {
+        self.described.insert(pid);
+        self.name(pid, pid, name)
+    }
+
+    /// Notes that the events were off for a while, in which anything may have been mapped.
+    pub fn forget_descriptions(&mut self) {
+        self.described.clear();
+    }
+
+    pub fn describe_kernel(&mut self, regions: &[kernel::Region]) -> Result<()> {
+        for region in regions {
+            let (start, len, path) = (region.start, region.len, region.path.as_bytes());
+            let mmap = Mmap { in_kernel: true, pid: u32::MAX, start, len, path, ..Mmap::default() };
+            let libraries = self.store.libraries();
+            let library = libraries.mapping(&mmap).library;
+            libraries[library].build_id = region.build_id;
+            self.make_up(|out, attr, id| encode::mmap(out, &mmap, attr, id))?;
+        }
+        Ok(())
+    }
+}

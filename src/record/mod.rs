@@ -1,0 +1,106 @@
+//! Recording: from the kernel's rings to a perf.data file.
+//!
+//! One thread only empties the rings ([`drain`]). The main thread tidies and filters what it is
+//! handed ([`intake`]), and unwinds, notes symbols and writes ([`store`]).
+
+mod binaries;
+mod chains;
+mod control;
+mod drain;
+mod facts;
+mod file;
+mod hits;
+mod intake;
+mod kernel;
+mod rewrite;
+mod sampling;
+mod session;
+mod store;
+mod summary;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::collect::Targets;
+use crate::process::{SampleFilter, Selection};
+
+pub use sampling::{CallGraph, Clock, Rate, Sampling, branch};
+pub use session::run;
+
+/// What to record, and how.
+pub struct Config {
+    pub sampling: Sampling,
+    /// `None` to record `command`.
+    pub targets: Option<Targets>,
+    pub command: Vec<OsString>,
+    pub filter: SampleFilter,
+    pub uids: Selection<u32>,
+    pub unwinding: Unwinding,
+    pub buffers: Buffers,
+    pub output: Output,
+    pub control: Control,
+}
+
+/// What to do with the registers and stacks of `--call-graph dwarf`.
+#[derive(Clone, Copy)]
+pub struct Unwinding {
+    pub when: When,
+    /// How many frames two chains must share to be joined, unless none are.
+    pub min_frames_to_join: Option<usize>,
+    pub keeps: FailureDetail,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    WhileRecording,
+    Afterwards,
+    Never,
+}
+
+/// How much to store about a sample that could not be unwound.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum FailureDetail {
+    Nothing,
+    Reason,
+    /// Its registers, stack and binaries too.
+    Everything,
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    /// The pages in each CPU's ring. Without it, as many as suit the events and are allowed.
+    pub ring_pages: Option<usize>,
+    /// The most bytes that may wait between the two threads.
+    pub queue_size: usize,
+    /// Whether stacks are cut short, before samples are dropped, when that runs low.
+    pub may_cut_stacks: bool,
+}
+
+/// The file, and what goes in it besides records.
+pub struct Output {
+    pub path: PathBuf,
+    pub compression: Option<u32>,
+    pub size_limit: Option<u64>,
+    pub has_build_ids: bool,
+    pub has_symbols: bool,
+    /// Whether the kernel's whole symbol table stands in for the symbols that were hit.
+    pub has_kallsyms: bool,
+    pub symfs: Option<PathBuf>,
+    pub cmdline: Vec<String>,
+    pub extra_meta: BTreeMap<String, String>,
+}
+
+/// When recording starts and stops, and whom to tell.
+pub struct Control {
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    /// Gets `STARTED`, and is closed.
+    pub start_notice: Option<File>,
+    pub takes_commands: bool,
+    pub uses_command_exit_code: bool,
+    pub realtime_priority: Option<i32>,
+    pub cpu_percent: Option<u32>,
+}

@@ -1,0 +1,215 @@
+//! The last stage: each sample gets its chain, what it hit is noted, and the record is written.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::chains::{self, UserChains};
+use super::hits::Hits;
+use super::kernel;
+use crate::arch::Arch;
+use crate::bytes::Bytes;
+use crate::perfdata::{Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, encode};
+use crate::process::Processes;
+use crate::profile::{FrameId, Resolver, Side};
+use crate::symbols::{Libraries, LibraryId};
+
+/// What is done to a sample's chain before it is written.
+#[derive(Clone, Copy, Default)]
+pub struct Shaping {
+    /// The kernel's architecture, if its return addresses have yet to be stepped back.
+    pub steps_back: Option<Arch>,
+    pub takes_callers_from_branches: bool,
+    pub hides_kernel: bool,
+    /// Whether the binaries of samples that could not be unwound go in the file.
+    pub embeds_failures: bool,
+}
+
+pub struct Store {
+    pub writer: Writer,
+    pub shaping: Shaping,
+    /// Without it, samples keep any registers and stack.
+    pub user_chains: Option<UserChains>,
+    pub samples: u64,
+    size_limit: u64,
+    resolver: Resolver,
+    hits: Hits,
+    /// Whether `/proc/kallsyms` is yet to be read, which waits for the first sample that needs it.
+    awaits_kernel_symbols: bool,
+    failed_libraries: BTreeSet<LibraryId>,
+    chain: Vec<u64>,
+    frames: Vec<FrameId>,
+    record: Vec<u8>,
+}
+
+impl Store {
+    pub fn new(
+        writer: Writer,
+        mut resolver: Resolver,
+        hits: Hits,
+        size_limit: Option<u64>,
+    ) -> Store {
+        resolver.keep_new_frames();
+        Store {
+            writer,
+            shaping: Shaping::default(),
+            user_chains: None,
+            samples: 0,
+            size_limit: size_limit.unwrap_or(u64::MAX),
+            resolver,
+            awaits_kernel_symbols: true,
+            hits,
+            failed_libraries: BTreeSet::new(),
+            chain: Vec::new(),
+            frames: Vec::new(),
+            record: Vec::new(),
+        }
+    }
+
+    pub fn processes(&self) -> &Processes {
+        &self.resolver.tables.processes
+    }
+
+    pub fn libraries(&mut self) -> &mut Libraries {
+        &mut self.resolver.tables.libraries
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.writer.data_size() > self.size_limit
+    }
+
+    pub fn has_mapping(&mut self, mmap: &Mmap) -> bool {
+        let mapping = self.libraries().mapping(mmap);
+        self.processes().space(mmap.pid).find(mmap.start) == Some(&mapping)
+    }
+
+    /// Whether a library is mapped anywhere in the range of `mmap`.
+    pub fn covers_a_file(&self, mmap: &Mmap) -> bool {
+        let mappings = self.processes().space(mmap.pid).mappings();
+        let from_start = &mappings[mappings.partition_point(|it| it.end <= mmap.start)..];
+        let mut covered =
+            from_start.iter().take_while(|it| it.start < mmap.start.saturating_add(mmap.len));
+        covered.any(|it| !self.resolver.tables.libraries[it.library].is_anonymous())
+    }
+
+    /// Takes note of a record without writing it.
+    pub fn follow(&mut self, record: &Record) {
+        self.resolver.apply(record);
+    }
+
+    pub fn forget_stack(&mut self, tid: u32) {
+        self.user_chains.iter_mut().for_each(|chains| chains.forget(tid));
+    }
+
+    /// Begins again with another writer, for a second pass over the same records.
+    pub fn restart(&mut self, writer: Writer) {
+        self.resolver.tables.processes.restart();
+        (self.samples, self.size_limit) = (0, u64::MAX);
+        self.writer = writer;
+    }
+
+    /// Writes `raw`, which says `record`.
+    pub fn add(&mut self, raw: &RawRecord, record: &Record) -> Result<()> {
+        match record {
+            Record::Sample(sample) => return self.add_sample(raw, *sample),
+            Record::Exit(task) => self.forget_stack(task.tid),
+            _ => {}
+        }
+        self.follow(record);
+        Ok(self.writer.record(raw.bytes)?)
+    }
+
+    fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
+        let Shaping { steps_back, takes_callers_from_branches, hides_kernel, embeds_failures } =
+            self.shaping;
+        self.resolver.tables.processes.thread(sample.pid, sample.tid);
+        self.record.clear();
+        self.chain.clear();
+        self.chain.extend(sample.callchain.iter());
+        if let Some(arch) = steps_back {
+            chains::step_back(&mut self.chain, arch);
+        }
+        if takes_callers_from_branches {
+            chains::use_branches(&mut self.chain, &sample);
+        }
+        if let Some(user_chains) = &mut self.user_chains {
+            user_chains.extend(
+                &mut self.chain,
+                self.samples,
+                &sample,
+                &self.resolver.tables,
+                &mut self.record,
+            );
+        }
+        if hides_kernel
+            && sample.mode.is_kernel()
+            && !chains::hide_kernel(&mut self.chain, &mut sample)
+        {
+            return Ok(());
+        }
+        self.note_hits(&sample);
+        if !self.record.is_empty() {
+            self.writer.record(&self.record)?;
+            let libraries = self.frames.iter().map(|&frame| self.resolver.tables[frame].library);
+            self.failed_libraries.extend(libraries.filter(|_| embeds_failures));
+        }
+        self.samples += 1;
+        if !raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
+            return Ok(self.writer.record(raw.bytes)?);
+        }
+        encode::sample_with_chain(
+            &mut self.record,
+            raw,
+            &sample,
+            &self.chain,
+            self.user_chains.is_none(),
+        );
+        Ok(self.writer.record(&self.record)?)
+    }
+
+    fn note_hits(&mut self, sample: &Sample) {
+        let has_branches = sample.branches().len() > 0;
+        if (sample.mode.is_kernel() || has_branches)
+            && std::mem::take(&mut self.awaits_kernel_symbols)
+        {
+            let list = if self.hits.keeps_symbols { kernel::symbols() } else { Vec::new() };
+            self.resolver.apply(&Record::KernelSymbols(&list));
+        }
+        let addresses = || sample.frames_along(self.chain.iter().copied());
+        self.frames.clear();
+        self.resolver.extend(&mut self.frames, sample.pid, addresses());
+        for (&frame, (address, in_kernel)) in self.frames.iter().zip(addresses()) {
+            let library = self.resolver.tables[frame].mapped;
+            if matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS) && !in_kernel {
+                self.hits.note_address_in_no_file(sample.pid, address);
+            }
+        }
+        for address in sample.branches().flat_map(|branch| [branch.from, branch.to]) {
+            self.resolver.frame(sample.pid, address, Side::Either);
+        }
+    }
+
+    /// Puts all that a reader needs for the samples so far in the file, along with `features`.
+    pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
+        self.hits.add_news(&mut self.resolver, &mut features);
+        Ok(self.writer.checkpoint(&features)?)
+    }
+
+    /// Adds the sections about binaries to `features`.
+    pub fn describe_binaries(&mut self, features: &mut Features) {
+        self.hits.add_all(&mut self.resolver, features);
+        if self.shaping.embeds_failures {
+            let libraries = &self.resolver.tables.libraries;
+            let file = |&id: &LibraryId| {
+                Some((libraries[id].path.clone(), libraries.image(id)?.elf.bytes().clone()))
+            };
+            let files: Vec<(String, Bytes)> = self
+                .failed_libraries
+                .iter()
+                .filter(|&&id| id != LibraryId::KERNEL)
+                .filter_map(file)
+                .collect();
+            features.set_embedded_files(&files);
+        }
+    }
+}

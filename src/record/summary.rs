@@ -1,0 +1,110 @@
+//! How a recording went: what was kept, and what was lost or cut, by cause.
+
+use std::collections::BTreeMap;
+
+use super::chains::Shortfall;
+use crate::perfdata::{Feature, Features, MetaInfo};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Summary {
+    pub samples: u64,
+    /// Records that found a kernel ring full.
+    pub lost_in_kernel: u64,
+    /// Samples that found the queue full, and those that found it nearly so.
+    pub dropped: u64,
+    pub cut: u64,
+    pub shortfalls: BTreeMap<Shortfall, u64>,
+}
+
+/// A cause's key in the file, and its words in the closing line.
+fn names(shortfall: Shortfall) -> (&'static str, &'static str) {
+    match shortfall {
+        Shortfall::TooDeep => ("beyond_stack_copy", "deeper than the stack copy"),
+        Shortfall::NoUnwindInfo => ("no_unwind_info", "no unwind information"),
+        Shortfall::NoMapping => ("no_mapping", "code in no known file"),
+        Shortfall::UnreadableBinary => ("unreadable_binary", "binary not readable"),
+        Shortfall::NoStack => ("no_stack", "stack not mapped, as in exec and exit"),
+    }
+}
+
+/// `1,234,567`
+fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+impl Summary {
+    pub fn add_to(&self, meta: &mut MetaInfo) {
+        let Summary { samples, lost_in_kernel, dropped, cut, .. } = self;
+        meta.set(
+            "record_stat",
+            format!(
+                "sample_record_count={samples},kernelspace_lost_records={lost_in_kernel},\
+                 userspace_lost_samples={dropped},userspace_lost_non_samples=0,\
+                 userspace_truncated_stack_samples={cut}"
+            ),
+        );
+        let causes: Vec<_> =
+            self.causes().map(|((key, _), count)| format!("{key}={count}")).collect();
+        meta.set("incomplete_stacks", causes.join(","));
+    }
+
+    /// For a checkpoint. Of a key that is given twice, the later value counts.
+    pub fn as_features(&self) -> Features {
+        let (mut meta, mut features) = (MetaInfo::default(), Features::default());
+        self.add_to(&mut meta);
+        features.set(Feature::META_INFO, meta.encode());
+        features
+    }
+
+    fn causes(&self) -> impl Iterator<Item = ((&'static str, &'static str), u64)> {
+        self.shortfalls
+            .iter()
+            .filter(|(_, count)| **count > 0)
+            .map(|(&cause, &count)| (names(cause), count))
+    }
+
+    /// The closing line, which scripts read, and advice if much was lost.
+    pub fn log(&self) {
+        let lost = self.lost_in_kernel + self.dropped;
+        let mut line = format!("Samples recorded: {}", grouped(self.samples));
+        if self.cut > 0 {
+            line += &format!(" ({} with truncated stacks)", grouped(self.cut));
+        }
+        line += &format!(". Samples lost: {}", grouped(lost));
+        if lost > 0 {
+            line += &format!(
+                " (kernelspace: {}, userspace: {})",
+                grouped(self.lost_in_kernel),
+                grouped(self.dropped)
+            );
+        }
+        let causes: Vec<_> = self
+            .causes()
+            .map(|((_, words), count)| format!("{words}: {}", grouped(count)))
+            .collect();
+        if !causes.is_empty() {
+            line += &format!(
+                ". Incomplete stacks: {} ({})",
+                grouped(self.shortfalls.values().sum()),
+                causes.join("; ")
+            );
+        }
+        log::info!("{line}.");
+
+        let percent = |count: u64| 100.0 * count as f64 / (self.samples + lost).max(1) as f64;
+        for (count, what, option) in [
+            (self.lost_in_kernel, "lost in the kernel's rings", "-m"),
+            (self.dropped + self.cut, "lost or truncated in our own buffer", "--user-buffer-size"),
+        ] {
+            if percent(count) >= 10.0 {
+                log::warn!(
+                    "{:.0}% of the samples were {what}. Raise {option}, or sample less often with -f or -c.",
+                    percent(count)
+                );
+            }
+        }
+    }
+}
