@@ -1,5 +1,6 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
+mod debug_unwind;
 mod dump;
 mod input;
 #[cfg(perf_events)]
@@ -58,6 +59,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    DebugUnwind(debug_unwind::Args),
     Dump(dump::Args),
     /// Print help for simpleperf or for one subcommand
     Help {
@@ -111,6 +113,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         return Ok(ExitCode::SUCCESS);
     };
     match command {
+        Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
         Command::Dump(args) => dump::run(args, out)?,
         Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
         Command::Merge(args) => merge::run(args)?,

@@ -1,6 +1,7 @@
 //! Text views of a profile: the table of where time went, its call graphs, and a file's records.
 
 mod columns;
+pub mod debug_unwind;
 mod dump;
 mod graph;
 mod json;

@@ -2,7 +2,7 @@
 //! convention. A frame that no table vouches for must return to just after a call.
 
 use super::code::{self, Call};
-use super::machine::{Frame, Stack};
+use super::machine::{Frame, Stack, THUMB_FP};
 use super::rule::{Popped, Rule, Value};
 use super::sites::{Info, RuleId, Site, Sites, Stop};
 use super::{Chain, Ending};
@@ -38,7 +38,8 @@ impl<'b> Walk<'_, 'b> {
         while chain.len() < Chain::MAX_LEN {
             let callee = (self.frame.pc(), self.frame.sp());
             let step = match site.info {
-                Info::Rule(rule) | Info::BodyRule(rule) => self.by_rule(rule, chain),
+                Info::Rule(rule) => self.by_rule(rule, chain),
+                Info::Likely(rule) => self.by_likely_rule(rule, chain),
                 info => self.by_convention(info),
             };
             site = match step {
@@ -82,6 +83,19 @@ impl<'b> Walk<'_, 'b> {
         }
     }
 
+    fn by_likely_rule(&mut self, rule: RuleId, chain: &mut Chain) -> Result<Site, Ending> {
+        let before = (self.frame, self.stop, self.is_sp_exact);
+        let step = self.by_rule(rule, chain);
+        if step.is_ok_and(|caller| caller.may_be_returned_to) {
+            return step;
+        }
+        (self.frame, self.stop, self.is_sp_exact) = before;
+        match step {
+            Err(Ending::OutOfStack(_)) if !self.is_in_first_function(Info::Missing) => step,
+            _ => self.by_convention(Info::Missing),
+        }
+    }
+
     fn by_convention(&mut self, info: Info) -> Result<Site, Ending> {
         let by_record = self.by_frame_record();
         let frameless = match self.stop {
@@ -114,7 +128,7 @@ impl<'b> Walk<'_, 'b> {
         // The frame pointer, and how many words below it the record begins.
         let layouts: &[_] = match abi.arch {
             // Thumb's, LLVM's for ARM, and GCC's for ARM.
-            Arch::Arm => &[(7, 0), (abi.fp, 0), (abi.fp, 1)],
+            Arch::Arm => &[(THUMB_FP, 0), (abi.fp, 0), (abi.fp, 1)],
             Arch::Riscv64 => &[(abi.fp, 2)],
             _ => &[(abi.fp, 0)],
         };
@@ -162,7 +176,6 @@ impl<'b> Walk<'_, 'b> {
                 caller.set(abi.sp, caller.sp().wrapping_add(word));
                 self.may_have_called(address, pc)
             }
-            Some(_) if info == Info::Stub => true,
             Some(_) if by_record.is_some_and(|(outer, _)| outer.pc() == address) => false,
             // Once a function has made a call, the link register points into that function.
             Some(_)

@@ -26,8 +26,12 @@ fn follow(mut frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain)
         let site = sites.get(pc, if chain.len() == 0 { Stop::Interrupted } else { Stop::Called });
         chain.push(pc.wrapping_sub(site.map_or(0, |site| site.step_back.into())), sp);
         let step = match site.map(|site| site.info) {
-            Some(Info::Rule(rule) | Info::BodyRule(rule)) => {
+            Some(Info::Rule(rule) | Info::Likely(rule)) => {
                 sites.rule(rule).apply(&mut frame, stack, Popped::Fail)
+            }
+            // The error from looking in the DWARF tables first is left standing.
+            Some(Info::CantUnwind) if sites.image(pc).is_some_and(|it| it.0.has_dwarf()) => {
+                return Ending::NoUnwindInfo;
             }
             Some(Info::CantUnwind) => return Ending::FirstFrame,
             Some(info) => Err(info.ending()),

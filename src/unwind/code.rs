@@ -1,7 +1,7 @@
 //! What the machine code around an address gives away.
 
 use super::machine::{Abi, Frame, Register};
-use super::rule::Rule;
+use super::rule::{Rule, Value};
 use crate::arch::Arch;
 
 /// The code on either side of an address.
@@ -25,6 +25,20 @@ pub enum Call {
 impl Code<'_> {
     fn word_before(&self) -> Option<u32> {
         self.before.last_chunk().copied().map(u32::from_le_bytes)
+    }
+
+    /// Whether 32-bit ARM code is Thumb. A sample does not say, but most ARM instructions begin
+    /// with the condition "always".
+    pub fn looks_like_thumb(&self) -> bool {
+        let count_always = |words: &mut dyn Iterator<Item = &[u8; 4]>| {
+            // Floating point looks the same in both.
+            let telling = words.take(64).filter(|word| !matches!(word[3], 0xec..=0xef));
+            telling.take(6).filter(|word| word[3] >> 4 == 0xe).count()
+        };
+        let behind = count_always(&mut self.before.as_rchunks().1.iter().rev());
+        let ahead = count_always(&mut self.after.as_chunks().0.iter());
+        let is_arm = self.before.len().is_multiple_of(4) && (ahead >= 5 || ahead + behind >= 6);
+        self.arch == Arch::Arm && !is_arm
     }
 
     /// How far to step back from this return address, to be within the call.
@@ -65,6 +79,19 @@ impl Code<'_> {
             Arch::Riscv64 => is(0xff7, 0x0e7) || is(0xf07f_0000, 0x9002_0000),
         };
         is_call.then_some(Call::Other)
+    }
+
+    /// The rule for a PLT stub. On the way to the dynamic linker, x86's push a word or two.
+    pub fn stub_rule(&self) -> Rule {
+        let abi = Abi::of(self.arch);
+        let pushed = match (self.before, self.after) {
+            _ if abi.link.is_some() => return Rule::at_entry(abi),
+            ([.., 0xff, 0x35 | 0xb3, _, _, _, _], [0xff, 0x25 | 0xa3, ..]) => 2,
+            (_, [0xff, 0x35 | 0xb3, ..]) | ([.., 0x68, _, _, _, _], [0xe9, ..]) => 1,
+            _ => 0,
+        };
+        let size = (1 + pushed) * i64::from(self.arch.word_size());
+        Rule { cfa: Value::Register(abi.sp, size), ..Rule::at_entry(abi) }
     }
 
     /// The rule for leaving a signal handler, if this is the `sigreturn` that it returns to. The

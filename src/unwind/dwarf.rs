@@ -152,6 +152,8 @@ impl Table {
                 _ => {}
             }
         }
+        // If several slots lie beyond the copy, Android's simpleperf names the last one described.
+        rule.saved.reverse();
         Some(rule)
     }
 }

@@ -113,6 +113,11 @@ impl Image {
         })
     }
 
+    /// Whether a DWARF table has been found in it so far.
+    pub fn has_dwarf(&self) -> bool {
+        self.files.iter().flat_map(|file| &file.tables).any(|it| matches!(it.get(), Some(Some(_))))
+    }
+
     /// What ARM's own tables say about the function around `vaddr`.
     pub fn exidx_entry(&self, vaddr: u64) -> Option<Entry> {
         let has_table = self.arch == Arch::Arm && !self.elf().is_debug_only();

@@ -9,6 +9,9 @@ pub type Register = u8;
 
 const REGISTER_COUNT: usize = 33;
 
+/// Thumb code has its frame pointer in r7, where ARM code has it in r11.
+pub const THUMB_FP: Register = 7;
+
 /// The roles that an architecture gives its registers.
 pub struct Abi {
     pub arch: Arch,

@@ -9,10 +9,15 @@ mod dwarf;
 mod exidx;
 mod expression;
 mod image;
+mod instruction;
 mod joiner;
+mod live;
+mod lookahead;
 mod machine;
 mod rule;
 mod sites;
+#[cfg(test)]
+mod tests;
 
 use crate::arch::Arch;
 use crate::perfdata::{MetaInfo, Registers};
@@ -26,6 +31,11 @@ pub use joiner::{Gap, Joiner};
 
 /// The meta key that tells which bits of an arm64 return address hold its signature.
 pub const PAC_MASK_KEY: &str = "arm64_pac_mask";
+
+/// A sample's stack pointer, at which its copy of the stack begins. `arch` is the kernel's.
+pub fn stack_pointer(arch: Arch, registers: Registers) -> Option<u64> {
+    Frame::sampled(arch.with_width(registers.is_64_bit()), registers, 0).map(|frame| frame.sp())
+}
 
 /// How far to go where the unwind tables do not help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +62,7 @@ impl Unwinder {
             Some(digits) => u64::from_str_radix(digits, 16).ok(),
             None => mask.parse().ok(),
         });
-        Unwinder { kernel_arch: arch, pac_mask, mode, cache: SiteCache::default() }
+        Unwinder { kernel_arch: arch, pac_mask, mode, cache: SiteCache::new(mode) }
     }
 
     /// Replaces `chain` with the user-mode frames of one sample. `stack` is the valid part of the

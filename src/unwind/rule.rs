@@ -66,6 +66,11 @@ impl Rule {
         }
     }
 
+    /// Whether it is that of an ordinary function, which only saves registers and makes room.
+    pub fn is_plain(&self) -> bool {
+        self.return_register.is_some() && self.computed.is_empty() && !self.is_signal_frame
+    }
+
     /// Where `register` is saved, from the CFA.
     pub fn slot(&self, register: Register) -> Option<i32> {
         self.saved.iter().find(|saved| saved.0 == register).map(|saved| saved.1)

@@ -6,12 +6,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Ending;
 use super::code::{self, Code};
 use super::dwarf::Context;
 use super::exidx::Entry;
 use super::image::Image;
-use super::rule::Rule;
+use super::lookahead::{look_ahead, read_prologue};
+use super::machine::Abi;
+use super::rule::{Rule, Value};
+use super::{Ending, Mode};
 use crate::arch::Arch;
 use crate::intern::{Interner, handle};
 use crate::process::AddressSpace;
@@ -37,11 +39,9 @@ pub enum Stop {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Info {
     Rule(RuleId),
-    /// The rule for the body of the function, which is wrong in its prologue and epilogue.
-    BodyRule(RuleId),
+    /// A rule that was read from the code, or that may not hold at this instruction.
+    Likely(RuleId),
     CantUnwind,
-    /// A PLT stub that has no rule.
-    Stub,
     Missing,
     NoBinary,
 }
@@ -68,6 +68,7 @@ impl Info {
 type RecentKey = (u64, u64, Stop);
 
 pub struct SiteCache {
+    mode: Mode,
     recent: Vec<Option<(RecentKey, Site)>>,
     libraries: FxHashMap<LibraryId, Vec<Known>>,
     rules: Interner<RuleId, Rule>,
@@ -80,9 +81,10 @@ struct Known {
     sites: FxHashMap<(u64, Stop), Site>,
 }
 
-impl Default for SiteCache {
-    fn default() -> SiteCache {
+impl SiteCache {
+    pub fn new(mode: Mode) -> SiteCache {
         SiteCache {
+            mode,
             recent: vec![None; 1 << RECENT_BITS],
             libraries: FxHashMap::default(),
             rules: Interner::default(),
@@ -133,7 +135,7 @@ impl Sites<'_> {
     fn look_up(&mut self, pc: u64, stop: Stop) -> Option<Site> {
         const PROT_EXEC: u32 = 4;
         let mapping = self.space.find(pc)?;
-        let SiteCache { libraries, rules, context, .. } = &mut *self.cache;
+        let SiteCache { mode, libraries, rules, context, .. } = &mut *self.cache;
         let known = known(libraries, mapping, pc, self.libraries);
         let Some(Known { image, sites }) = known.filter(|it| it.image.arch() == self.arch) else {
             return Some(Site {
@@ -147,7 +149,10 @@ impl Sites<'_> {
         let position = if mapping.is_jit() { pc } else { mapping.offset_of(pc) };
         Some(*sites.entry((position, stop)).or_insert_with(|| {
             let vaddr = image.vaddr(mapping, pc, self.libraries);
-            examine(image, vaddr, image.code(mapping, pc), stop, rules, context)
+            let call = pc.wrapping_sub(2 * u64::from(stop == Stop::Called));
+            let function_start = &|| Some(self.libraries.locate(mapping, call).symbol?.start);
+            Place { image, vaddr, code: image.code(mapping, pc), stop, function_start }
+                .site(*mode, rules, context)
         }))
     }
 }
@@ -168,34 +173,99 @@ fn known<'a>(
     images.get_mut(index)
 }
 
-fn examine(
-    image: &Image,
+/// A pc within its image.
+struct Place<'a> {
+    image: &'a Image,
     vaddr: u64,
-    code: Option<Code>,
+    code: Option<Code<'a>>,
     stop: Stop,
-    rules: &mut Interner<RuleId, Rule>,
-    context: &mut Context,
-) -> Site {
-    let is_called = stop == Stop::Called;
-    let thumb_bit = u64::from(image.arch() == Arch::Arm);
-    let instruction = (vaddr & !thumb_bit).wrapping_sub(is_called.into());
-    let rule =
-        code.and_then(|it| it.sigreturn()).or_else(|| image.dwarf_rule(instruction, context));
-    // The kernel, not a call, makes a signal handler return to its trampoline.
-    let is_trampoline = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
-    let info = match rule {
-        Some(rule) => Info::Rule(rules.intern(rule)),
-        None if image.is_in_plt(instruction) => Info::Stub,
-        None => match image.exidx_entry(instruction) {
-            Some(Entry::Rule(rule)) => Info::BodyRule(rules.intern(rule)),
-            Some(Entry::CantUnwind) => Info::CantUnwind,
-            None => Info::Missing,
-        },
-    };
-    let step_back = code.map_or(code::blind_step_back(image.arch()), |code| code.step_back());
-    Site {
-        info,
-        step_back: if is_called && !is_trampoline { step_back } else { 0 },
-        may_be_returned_to: is_trampoline || code.is_none_or(|code| code.call().is_some()),
+    /// Where the symbol around it begins. Reading symbols is slow, so this is the last resort.
+    function_start: &'a dyn Fn() -> Option<u64>,
+}
+
+impl Place<'_> {
+    fn site(&self, mode: Mode, rules: &mut Interner<RuleId, Rule>, context: &mut Context) -> Site {
+        let Place { image, code, .. } = *self;
+        let is_called = self.stop == Stop::Called;
+        let instruction = self.address().wrapping_sub(is_called.into());
+        let rule = code.and_then(|it| it.sigreturn());
+        let rule = rule.or_else(|| image.dwarf_rule(instruction, context));
+        // The kernel, not a call, makes a signal handler return to its trampoline.
+        let is_trampoline = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
+        let mut info = match rule {
+            Some(rule) => Info::Rule(rules.intern(rule)),
+            None => match image.exidx_entry(instruction) {
+                Some(Entry::Rule(rule)) if is_called => Info::Rule(rules.intern(rule)),
+                Some(Entry::Rule(rule)) => Info::Likely(rules.intern(rule)),
+                Some(Entry::CantUnwind) => Info::CantUnwind,
+                None => Info::Missing,
+            },
+        };
+        if mode == Mode::BestEffort
+            && let Some(rule) = self.better_rule(info, rules, context)
+        {
+            info = Info::Likely(rules.intern(rule));
+        }
+        let step_back = code.map_or(code::blind_step_back(image.arch()), |code| code.step_back());
+        Site {
+            info,
+            step_back: if is_called && !is_trampoline { step_back } else { 0 },
+            may_be_returned_to: is_trampoline || code.is_none_or(|code| code.call().is_some()),
+        }
+    }
+
+    /// The address without the bit that marks Thumb code.
+    fn address(&self) -> u64 {
+        self.vaddr & !u64::from(self.image.arch() == Arch::Arm)
+    }
+
+    /// What the code shows, where that is more than the tables do.
+    fn better_rule(
+        &self,
+        info: Info,
+        rules: &Interner<RuleId, Rule>,
+        context: &mut Context,
+    ) -> Option<Rule> {
+        let (mut code, is_called) = (self.code?, self.stop == Stop::Called);
+        code.is_thumb |= !is_called && code.looks_like_thumb();
+        let rule_at_call = |distance: i64| {
+            let call = self.address().wrapping_add_signed(distance - 1);
+            self.image.dwarf_rule(call, context).or_else(|| match self.image.exidx_entry(call)? {
+                Entry::Rule(rule) => Some(rule),
+                Entry::CantUnwind => None,
+            })
+        };
+        let table = match info {
+            Info::Rule(_) if is_called => return None,
+            Info::Rule(rule) => &rules[rule],
+            _ if self.image.is_in_plt(self.address()) => return Some(code.stub_rule()),
+            _ if !matches!(code.arch, Arch::Arm | Arch::Arm64) => return None,
+            _ => {
+                let by_prologue = || {
+                    let start = (self.function_start)()?;
+                    read_prologue(code, self.address().checked_sub(start)?.try_into().ok()?)
+                };
+                // Reading ahead goes astray after a call that never returns, and the prologue
+                // knows nothing of a later `alloca`.
+                let ahead = look_ahead(code, is_called, 1000, rule_at_call).map(|it| it.rule);
+                let sp = Abi::of(code.arch).sp;
+                return match &ahead {
+                    Some(Rule { cfa: Value::Register(base, _), .. })
+                        if is_called && *base == sp =>
+                    {
+                        by_prologue().or(ahead)
+                    }
+                    None if !matches!(info, Info::Likely(_)) => by_prologue(),
+                    _ => ahead,
+                };
+            }
+        };
+        if !table.is_plain() {
+            return None;
+        }
+        // Older compilers describe a prologue only once it is over, and an epilogue not at all.
+        let outlook = look_ahead(code, false, 32, rule_at_call)?;
+        let is_in_prologue = *table == Rule::at_entry(Abi::of(code.arch));
+        (outlook.is_epilogue || is_in_prologue).then_some(outlook.rule).filter(|it| it != table)
     }
 }

@@ -7,3 +7,5 @@ mod frame;
 mod list;
 #[cfg(perf_events)]
 mod stat;
+#[cfg(all(perf_events, target_arch = "x86_64"))]
+mod unwind;

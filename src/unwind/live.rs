@@ -1,0 +1,89 @@
+//! Completing a cut chain from the stack of a thread that is still running.
+//!
+//! Joining needs some sample to have seen the outer frames. None ever does if a single frame is
+//! larger than the copy, or if the thread went deep between two samples. But the outer frames are
+//! the ones that change least, so a recorder can still read them a moment later.
+
+use super::machine::{Stack, address_mask};
+use super::{Chain, Ending, Unwinder};
+use crate::perfdata::Registers;
+use crate::process::AddressSpace;
+use crate::symbols::Libraries;
+
+/// The usual limit on the size of a stack.
+const MAX_STACK_SIZE: u64 = 8 << 20;
+
+impl Unwinder {
+    /// Makes `chain`, which [`Unwinder::unwind`] gave for these arguments, whole, or else leaves it
+    /// as it is and returns false. `read` fills a buffer from an address in the sampled process,
+    /// and returns how many bytes it got.
+    ///
+    /// This costs system calls and a large copy. Use it when the joiner fails, and give the joiner
+    /// the result, so that it can complete the samples before and after.
+    pub fn complete_from_memory(
+        &mut self,
+        registers: Registers,
+        stack: &[u8],
+        space: &AddressSpace,
+        libraries: &Libraries,
+        chain: &mut Chain,
+        mut read: impl FnMut(u64, &mut [u8]) -> usize,
+    ) -> bool {
+        let arch = self.kernel_arch.with_width(registers.is_64_bit());
+        let (mask, mut longer) = (self.code_mask(arch, space), Chain::default());
+        let mut ending = self.unwind(registers, stack, space, libraries, &mut longer);
+        let (Some(&sp), Some(&ip), Some(&[callee_sp, outer_sp])) =
+            (longer.sps.first(), longer.ips.last(), longer.sps.last_chunk())
+        else {
+            return false;
+        };
+        let start = sp & address_mask(arch);
+
+        // The outermost frame is still there if the slot in which its callee kept the return
+        // address still leads into the same function.
+        let copy = Stack::new(arch, sp, stack);
+        let size = usize::from(arch.word_size());
+        let slots =
+            (callee_sp..outer_sp).step_by(size).map_while(|at| Some((at, copy.word(at).ok()?)));
+        let Some((slot, return_address)) =
+            slots.filter(|(_, word)| (word & mask).wrapping_sub(ip) <= 4).last()
+        else {
+            return false;
+        };
+        let function = |address: u64| {
+            let location = libraries.locate(space.find(address)?, address);
+            Some((location.library, location.symbol?.start))
+        };
+        let is_still_there = |read: &mut dyn FnMut(u64, &mut [u8]) -> usize| {
+            let mut word = [0; 8];
+            read(slot, &mut word[..size]) == size && {
+                let now = u64::from_le_bytes(word);
+                let call = (now & mask).wrapping_sub(2);
+                now == return_address || function(call).is_some_and(|it| Some(it) == function(ip))
+            }
+        };
+        if !is_still_there(&mut read) {
+            return false;
+        }
+
+        let mut bytes = stack.to_vec();
+        while let Ending::OutOfStack(address) = ending {
+            let (have, needed) = (bytes.len(), address.wrapping_sub(start));
+            if !(have.saturating_sub(size) as u64..MAX_STACK_SIZE).contains(&needed) {
+                return false;
+            }
+            bytes.resize(needed as usize + needed as usize / 2 + 4096, 0);
+            let count = read(start.wrapping_add(have as u64), &mut bytes[have..]);
+            if ((have + count) as u64) < needed + size as u64 || count == 0 {
+                return false;
+            }
+            bytes.truncate(have + count);
+            ending = self.unwind(registers, &bytes, space, libraries, &mut longer);
+        }
+        let is_whole = ending.is_whole() && is_still_there(&mut read);
+        if is_whole {
+            *chain = longer;
+        }
+        is_whole
+    }
+}
