@@ -18,8 +18,8 @@ use crate::events::split_list;
 use crate::process::Selection;
 use crate::profile::Profile;
 use crate::record::{
-    self, Buffers, CallGraph, Clock, Config, Control, FailureDetail, Output, Rate, Sampling,
-    Unwinding, When, branch,
+    self, Buffers, CallGraph, Clock, Config, Control, Destination, FailureDetail, Output, Rate,
+    Sampling, Unwinding, When, branch,
 };
 use crate::sys::{self, Feature, Signals, system};
 use crate::{report, text, zstd};
@@ -318,7 +318,6 @@ pub fn run(
             queue_size: args.sampling.user_buffer_size as usize,
             may_cut_stacks: !args.sampling.no_cut_samples,
         },
-        output: args.output.validate(cmdline),
         control: Control {
             delay: Duration::from_millis(args.control.delay),
             duration: args.targets.duration,
@@ -329,7 +328,8 @@ pub fn run(
             cpu_percent: args.control.cpu_percent.map(|percent| percent as u32),
         },
     };
-    let code = record::run(config, &signals, out)?;
+    let destination = Destination::File(args.output.validate(cmdline));
+    let code = record::run(config, destination, &signals, out)?;
     drop(selector);
     view.iter().try_for_each(|&view| show(view, &path, out))?;
     Ok(ExitCode::from(code))

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{CallGraph, Config};
+use super::{CallGraph, Config, Output};
 use crate::collect::{Event, Targets};
 use crate::events::TracingData;
 use crate::perfdata::{Feature, Features, MetaInfo};
@@ -12,8 +12,13 @@ use crate::sys::{system, tracefs};
 use crate::unwind::PAC_MASK_KEY;
 
 /// The `meta_info` that is known from the start.
-pub fn meta_info(config: &Config, events: &[&Event], has_kernel_symbols: bool) -> MetaInfo {
-    let mut meta = MetaInfo(config.output.extra_meta.clone());
+pub fn meta_info(
+    config: &Config,
+    output: &Output,
+    events: &[&Event],
+    has_kernel_symbols: bool,
+) -> MetaInfo {
+    let mut meta = MetaInfo(output.extra_meta.clone());
     // Readers take every comma for a separator, and `pmu/a=1,b=2/` has its own.
     let line = |event: &&Event| {
         format!(
@@ -31,20 +36,24 @@ pub fn meta_info(config: &Config, events: &[&Event], has_kernel_symbols: bool) -
     meta.set("kernel_version", system::uname().release);
     meta.set("kernel_symbols_available", has_kernel_symbols);
     meta.set("timestamp", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()));
-    if let (Some(CallGraph::Dwarf(_)), Some(mask)) =
-        (config.sampling.call_graph, system::pointer_signature_mask())
-    {
-        meta.set(PAC_MASK_KEY, format!("{mask:#x}"));
-    }
+    add_signature_mask(config.sampling.call_graph, &mut meta);
     meta
 }
 
+/// Tells the unwinder which bits of a return address to ignore.
+pub fn add_signature_mask(call_graph: Option<CallGraph>, meta: &mut MetaInfo) {
+    if let (Some(CallGraph::Dwarf(_)), Some(mask)) = (call_graph, system::pointer_signature_mask())
+    {
+        meta.set(PAC_MASK_KEY, format!("{mask:#x}"));
+    }
+}
+
 /// The other features that are known from the start.
-pub fn features(config: &Config, events: &[&Event]) -> Features {
+pub fn features(config: &Config, output: &Output, events: &[&Event]) -> Features {
     let (mut features, uname) = (Features::default(), system::uname());
     features.set_string(Feature::OSRELEASE, &uname.release);
     features.set_string(Feature::ARCH, &uname.machine);
-    features.set_cmdline(&config.output.cmdline);
+    features.set_cmdline(&output.cmdline);
     if config.sampling.branch_kinds != 0 {
         features.set(Feature::BRANCH_STACK, Vec::new());
     }
@@ -58,7 +67,7 @@ pub fn features(config: &Config, events: &[&Event]) -> Features {
     features
 }
 
-fn tracing_data(events: &[&Event]) -> Result<Option<TracingData>> {
+pub fn tracing_data(events: &[&Event]) -> Result<Option<TracingData>> {
     let types = events.iter().map(|event| &event.spec.event);
     let names: Vec<&str> =
         types.filter(|it| it.is_tracepoint()).map(|it| it.name.as_str()).collect();

@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use super::chains::{Shortfall, UserChains};
 use super::hits::Hits;
 use super::intake::Intake;
+use super::sink::Sink;
 use super::store::{Shaping, Store};
 use super::summary::Summary;
-use super::{CallGraph, Config, FailureDetail, When, facts, kernel, rewrite, sampling};
+use super::{CallGraph, Config, FailureDetail, Output, When, facts, kernel, rewrite, sampling};
 use crate::arch::Arch;
 use crate::collect::EventSet;
 use crate::perfdata::{self, AttrFlags, Feature, Features, MetaInfo, Recording, Writer, encode};
@@ -37,11 +38,11 @@ impl RecordFile {
     /// Starts the file under a temporary name, and returns it with the stages that fill it.
     pub fn create(
         config: &mut Config,
+        output: &Output,
         set: &EventSet,
         listed_events: usize,
         arch: Arch,
     ) -> Result<(RecordFile, Intake)> {
-        let output = &config.output;
         let (staged, file) = create(&output.path)?;
         let is_regular = file.metadata()?.is_file();
         let events: Vec<_> = set.events().take(listed_events).collect();
@@ -62,15 +63,9 @@ impl RecordFile {
         let asked_for = events.len() - usize::from(config.sampling.off_cpu.is_some());
         let hides_kernel =
             events[..asked_for].iter().all(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL));
-        let (kernel_regions, has_kernel_symbols) =
-            if hides_kernel { (Vec::new(), false) } else { kernel::regions() };
-        if !hides_kernel && !has_kernel_symbols {
-            log::info!(
-                "The kernel hides its addresses from this user, so its functions will have no names. Run as root to see them."
-            );
-        }
-        let meta = facts::meta_info(config, &events, has_kernel_symbols);
-        let features = facts::features(config, &events);
+        let (kernel_regions, has_kernel_symbols) = kernel::regions_to_show(hides_kernel);
+        let meta = facts::meta_info(config, output, &events, has_kernel_symbols);
+        let features = facts::features(config, output, &events);
 
         let call_graph = config.sampling.call_graph;
         let shaping = Shaping {
@@ -99,7 +94,7 @@ impl RecordFile {
         let symbols = SymbolOptions { symfs: output.symfs.clone(), ..SymbolOptions::default() };
         let resolver = Resolver::new(&symbols, Naming::default(), Detail::Symbols)?;
         let mut store = Store::new(
-            writer,
+            Sink::File(writer),
             resolver,
             Hits::new(output.has_symbols, output.has_build_ids),
             output.size_limit,
@@ -110,11 +105,11 @@ impl RecordFile {
         // Linux perf reads the feature, and most of Android's simpleperf only the record.
         if let Some(data) = features.get(Feature::TRACING_DATA) {
             encode::tracing_data(&mut record, data);
-            store.writer.record(&record)?;
+            store.sink.record(&record)?;
         }
         if output.has_kallsyms && has_kernel_symbols {
             encode::kernel_symbols(&mut record, &kernel::symbols());
-            store.writer.record(&record)?;
+            store.sink.record(&record)?;
         }
         let mut first_checkpoint = features.clone();
         first_checkpoint.set(Feature::META_INFO, meta.encode());
@@ -141,6 +136,10 @@ impl RecordFile {
         ))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Replaces any earlier file, now that recording has begun.
     pub fn commit(&mut self) -> Result<()> {
         self.staged.commit()
@@ -151,7 +150,7 @@ impl RecordFile {
         // Should the disk fill in the last step, the file still has every sample and its name.
         store.checkpoint(summary.as_features())?;
         store.describe_binaries(&mut self.features);
-        store.writer.finish(&self.all_features(&summary))?;
+        store.sink.finish(&self.all_features(&summary))?;
 
         if let Some((chains, shaping)) = self.postponed.take() {
             let (first, mut staged, writer) = self.begin_second_pass()?;
@@ -162,7 +161,7 @@ impl RecordFile {
             summary.shortfalls =
                 store.user_chains.iter().flat_map(|chains| chains.shortfalls.clone()).collect();
             store.describe_binaries(&mut self.features);
-            store.writer.finish(&self.all_features(&summary))?;
+            store.sink.finish(&self.all_features(&summary))?;
             staged.commit()?;
         }
         if let Some(chains) =
@@ -174,7 +173,7 @@ impl RecordFile {
             }
         }
         summary.log();
-        if let Some((before, after)) = store.writer.compression_totals() {
+        if let Some((before, after)) = store.sink.writer().and_then(Writer::compression_totals) {
             let size = |bytes: u64| match bytes {
                 ..0x400 => format!("{bytes} B"),
                 0x400..0x10_0000 => format!("{:.2} KB", bytes as f64 / 1024.0),

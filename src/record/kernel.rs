@@ -35,7 +35,17 @@ pub fn symbols() -> Vec<u8> {
 }
 
 /// The regions in the order in which to map them, and whether we may see their addresses.
-pub fn regions() -> (Vec<Region>, bool) {
+pub fn regions_to_show(hides_kernel: bool) -> (Vec<Region>, bool) {
+    let (regions, has_addresses) = if hides_kernel { (Vec::new(), false) } else { regions() };
+    if !hides_kernel && !has_addresses {
+        log::info!(
+            "The kernel hides its addresses from this user, so its functions will have no names. Run as root to see them."
+        );
+    }
+    (regions, has_addresses)
+}
+
+fn regions() -> (Vec<Region>, bool) {
     let _revealed = reveal_addresses();
     let start = text_start().unwrap_or(0);
     // BPF programs and trampolines may lie below the image, and kallsyms names them too.

@@ -1,7 +1,8 @@
 //! Recording: from the kernel's rings to a perf.data file.
 //!
 //! One thread only empties the rings ([`drain`]). The main thread tidies and filters what it is
-//! handed ([`intake`]), and unwinds, notes symbols and writes ([`store`]).
+//! handed ([`intake`]), and unwinds, notes symbols and writes ([`store`]). A live
+//! view takes the place of the file at the very end ([`sink`]).
 
 mod binaries;
 mod chains;
@@ -15,6 +16,7 @@ mod kernel;
 mod rewrite;
 mod sampling;
 mod session;
+mod sink;
 mod store;
 mod summary;
 
@@ -29,6 +31,7 @@ use crate::process::{SampleFilter, Selection};
 
 pub use sampling::{CallGraph, Clock, Rate, Sampling, branch};
 pub use session::run;
+pub use sink::{Destination, View};
 
 /// What to record, and how.
 pub struct Config {
@@ -40,7 +43,6 @@ pub struct Config {
     pub uids: Selection<u32>,
     pub unwinding: Unwinding,
     pub buffers: Buffers,
-    pub output: Output,
     pub control: Control,
 }
 

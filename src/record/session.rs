@@ -12,11 +12,11 @@ use super::control::{Command, Commands};
 use super::drain::Drain;
 use super::file::RecordFile;
 use super::intake::Intake;
+use super::sink::{self, Destination, View};
 use super::summary::Summary;
 use super::{Config, Control, sampling};
 use crate::arch::Arch;
 use crate::collect::{EventSet, Start, Targets};
-use crate::perfdata::encode;
 use crate::sys::{self, Setting, Signals, Workload, sysctl, system, wait_readable};
 
 /// How often the file is made readable as it stands, and the CPUs are counted. With the time that
@@ -26,8 +26,14 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(500);
 /// How often running targets are looked for.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Records as `config` says, and returns the exit code. `out` gets the answers to commands.
-pub fn run(mut config: Config, signals: &Signals, out: &mut dyn Write) -> Result<u8> {
+/// Records as `config` says, and returns the exit code. `out` gets the answers to commands, and
+/// whatever a view prints.
+pub fn run(
+    mut config: Config,
+    destination: Destination,
+    signals: &Signals,
+    out: &mut dyn Write,
+) -> Result<u8> {
     let _cpu_limit = config.control.cpu_percent.map(set_cpu_percent).transpose()?;
     let mut workload = (!config.command.is_empty())
         .then(|| Workload::fork(&config.command, signals))
@@ -57,7 +63,16 @@ pub fn run(mut config: Config, signals: &Signals, out: &mut dyn Write) -> Result
     )?;
     let attr = events.groups()[0].events[0].attr;
     let drain = Drain::start(events.fds(), &attr, config.buffers)?;
-    let (mut file, intake) = RecordFile::create(&mut config, &events, listed_events, arch)?;
+    let (mut file, intake) = match destination {
+        Destination::File(output) => {
+            let (file, intake) =
+                RecordFile::create(&mut config, &output, &events, listed_events, arch)?;
+            (Some(file), intake)
+        }
+        Destination::View(view, symbols) => {
+            (None, sink::feed(view, &symbols, &mut config, &events, listed_events, arch)?)
+        }
+    };
 
     let mut session = Session { events, listed_events, targets, drain, intake, online_cpus };
     match &workload {
@@ -68,22 +83,28 @@ pub fn run(mut config: Config, signals: &Signals, out: &mut dyn Write) -> Result
         _ => {}
     }
     workload.iter_mut().try_for_each(Workload::start)?;
-    file.commit()?;
+    file.iter_mut().try_for_each(RecordFile::commit)?;
 
     let began = Instant::now();
     let recorded = session.record(&mut config.control, signals, workload.as_mut(), out);
     let seconds = began.elapsed().as_secs_f64();
     let stopped = session.events.disable();
     let status = workload.and_then(|mut workload| workload.stop());
+    let path = file.as_ref().map(|file| file.path().to_owned());
     let finish = || {
         recorded.and(stopped)?;
-        log::info!("Recorded for {seconds:.6} seconds. Start post processing.");
+        if file.is_some() {
+            log::info!("Recorded for {seconds:.6} seconds. Start post processing.");
+        }
         session.drain.finish();
         while session.drain.receive(|batch| session.intake.take_batch(batch))? {}
         let summary = session.summary();
-        file.finish(session.intake.store, summary)
+        if let Some((view, tables)) = session.intake.store.view() {
+            view.finish(tables, summary.lost(), out)?;
+        }
+        file.map_or(Ok(()), |file| file.finish(session.intake.store, summary))
     };
-    finish().map_err(|error| explain_full_disk(error, &config.output.path))?;
+    finish().map_err(|error| explain_full_disk(error, path.as_deref()))?;
     Ok(status.filter(|_| config.control.uses_command_exit_code).map_or(0, sys::exit_code))
 }
 
@@ -98,8 +119,9 @@ fn set_cpu_percent(percent: u32) -> Result<Option<Setting>> {
     setting.map(Some).with_context(|| format!("--cpu-percent cannot set {NAME}; run as root"))
 }
 
-fn explain_full_disk(error: anyhow::Error, path: &Path) -> anyhow::Error {
+fn explain_full_disk(error: anyhow::Error, path: Option<&Path>) -> anyhow::Error {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let Some(path) = path else { return error };
     match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
         Some(StorageFull | QuotaExceeded | FileTooLarge) => error.context(format!(
             "{} is unfinished, but `simpleperf report` can read it; for a longer run make room, or use -z or --size-limit",
@@ -147,9 +169,11 @@ impl Session {
                 .into_iter()
                 .flatten()
                 .fold(next_checkpoint, Instant::min);
+            let view_input = self.intake.store.view().and_then(|(view, _)| View::input(view));
             let fds: Vec<_> = [signals.as_fd(), self.drain.as_fd()]
                 .into_iter()
                 .chain(commands.as_ref().map(Commands::as_fd))
+                .chain(view_input)
                 .collect();
             let ready =
                 wait_readable(&fds, Some(deadline.saturating_duration_since(Instant::now())))?;
@@ -168,6 +192,9 @@ impl Session {
                 let Some(commands) = commands.read() else { return Ok(()) };
                 commands.into_iter().try_for_each(|command| self.obey(command, out))?;
             }
+            if !self.update_view(out)? {
+                return Ok(());
+            }
             if start.take_if(|start| now >= *start).is_some() {
                 self.resume()?;
             }
@@ -183,6 +210,12 @@ impl Session {
                 next_checkpoint = now + CHECKPOINT_INTERVAL;
             }
         }
+    }
+
+    /// Returns whether to go on.
+    fn update_view(&mut self, out: &mut dyn Write) -> Result<bool> {
+        let lost = self.intake.lost_in_kernel + self.drain.pressure.dropped_samples.load(Relaxed);
+        self.intake.store.view().map_or(Ok(true), |(view, tables)| view.update(tables, lost, out))
     }
 
     fn obey(&mut self, command: Command, out: &mut dyn Write) -> Result<()> {
@@ -219,12 +252,8 @@ impl Session {
                 // With one event, no reader looks at ids.
                 Ok(new) if self.listed_events > 1 && !new.is_empty() => {
                     let listed = |event| if event < self.listed_events { event } else { 0 };
-                    let mut record = Vec::new();
-                    encode::event_ids(
-                        &mut record,
-                        &new.iter().map(|it| (listed(it.event), it.id)).collect::<Vec<_>>(),
-                    );
-                    self.intake.store.writer.record(&record)?;
+                    let ids: Vec<_> = new.iter().map(|it| (listed(it.event), it.id)).collect();
+                    self.intake.store.sink.add_ids(&ids)?;
                 }
                 Ok(_) => {}
                 Err(error) => log::warn!("cpu {cpu} came online, but is not recorded: {error:#}"),

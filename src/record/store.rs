@@ -7,11 +7,12 @@ use anyhow::Result;
 use super::chains::{self, UserChains};
 use super::hits::Hits;
 use super::kernel;
+use super::sink::{Sink, View};
 use crate::arch::Arch;
 use crate::bytes::Bytes;
 use crate::perfdata::{Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, encode};
 use crate::process::Processes;
-use crate::profile::{FrameId, Resolver, Side};
+use crate::profile::{FrameId, Resolver, Side, Tables};
 use crate::symbols::{Libraries, LibraryId};
 
 /// What is done to a sample's chain before it is written.
@@ -26,7 +27,7 @@ pub struct Shaping {
 }
 
 pub struct Store {
-    pub writer: Writer,
+    pub sink: Sink,
     pub shaping: Shaping,
     /// Without it, samples keep any registers and stack.
     pub user_chains: Option<UserChains>,
@@ -43,15 +44,12 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(
-        writer: Writer,
-        mut resolver: Resolver,
-        hits: Hits,
-        size_limit: Option<u64>,
-    ) -> Store {
-        resolver.keep_new_frames();
+    pub fn new(sink: Sink, mut resolver: Resolver, hits: Hits, size_limit: Option<u64>) -> Store {
+        if sink.writer().is_some() {
+            resolver.keep_new_frames();
+        }
         Store {
-            writer,
+            sink,
             shaping: Shaping::default(),
             user_chains: None,
             samples: 0,
@@ -75,7 +73,13 @@ impl Store {
     }
 
     pub fn is_full(&self) -> bool {
-        self.writer.data_size() > self.size_limit
+        self.sink.writer().is_some_and(|writer| writer.data_size() > self.size_limit)
+    }
+
+    /// The view that takes the samples, unless a file does, and what they refer to.
+    pub fn view(&mut self) -> Option<(&mut dyn View, &mut Tables)> {
+        let Sink::Live(live) = &mut self.sink else { return None };
+        Some((&mut *live.view, &mut self.resolver.tables))
     }
 
     pub fn has_mapping(&mut self, mmap: &Mmap) -> bool {
@@ -105,7 +109,7 @@ impl Store {
     pub fn restart(&mut self, writer: Writer) {
         self.resolver.tables.processes.restart();
         (self.samples, self.size_limit) = (0, u64::MAX);
-        self.writer = writer;
+        self.sink = Sink::File(writer);
     }
 
     /// Writes `raw`, which says `record`.
@@ -116,7 +120,7 @@ impl Store {
             _ => {}
         }
         self.follow(record);
-        Ok(self.writer.record(raw.bytes)?)
+        Ok(self.sink.record(raw.bytes)?)
     }
 
     fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
@@ -149,13 +153,17 @@ impl Store {
         }
         self.note_hits(&sample);
         if !self.record.is_empty() {
-            self.writer.record(&self.record)?;
+            self.sink.record(&self.record)?;
             let libraries = self.frames.iter().map(|&frame| self.resolver.tables[frame].library);
             self.failed_libraries.extend(libraries.filter(|_| embeds_failures));
         }
         self.samples += 1;
+        if let Sink::Live(live) = &mut self.sink {
+            live.take(&mut self.resolver.tables, &sample, &self.frames);
+            return Ok(());
+        }
         if !raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
-            return Ok(self.writer.record(raw.bytes)?);
+            return Ok(self.sink.record(raw.bytes)?);
         }
         encode::sample_with_chain(
             &mut self.record,
@@ -164,7 +172,7 @@ impl Store {
             &self.chain,
             self.user_chains.is_none(),
         );
-        Ok(self.writer.record(&self.record)?)
+        Ok(self.sink.record(&self.record)?)
     }
 
     fn note_hits(&mut self, sample: &Sample) {
@@ -178,6 +186,9 @@ impl Store {
         let addresses = || sample.frames_along(self.chain.iter().copied());
         self.frames.clear();
         self.resolver.extend(&mut self.frames, sample.pid, addresses());
+        if self.sink.writer().is_none() {
+            return;
+        }
         for (&frame, (address, in_kernel)) in self.frames.iter().zip(addresses()) {
             let library = self.resolver.tables[frame].mapped;
             if matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS) && !in_kernel {
@@ -191,8 +202,9 @@ impl Store {
 
     /// Puts all that a reader needs for the samples so far in the file, along with `features`.
     pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
+        let Sink::File(writer) = &mut self.sink else { return Ok(()) };
         self.hits.add_news(&mut self.resolver, &mut features);
-        Ok(self.writer.checkpoint(&features)?)
+        Ok(writer.checkpoint(&features)?)
     }
 
     /// Adds the sections about binaries to `features`.

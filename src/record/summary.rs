@@ -36,6 +36,10 @@ fn grouped(number: u64) -> String {
 }
 
 impl Summary {
+    pub fn lost(&self) -> u64 {
+        self.lost_in_kernel + self.dropped
+    }
+
     pub fn add_to(&self, meta: &mut MetaInfo) {
         let Summary { samples, lost_in_kernel, dropped, cut, .. } = self;
         meta.set(
@@ -68,7 +72,7 @@ impl Summary {
 
     /// The closing line, which scripts read, and advice if much was lost.
     pub fn log(&self) {
-        let lost = self.lost_in_kernel + self.dropped;
+        let lost = self.lost();
         let mut line = format!("Samples recorded: {}", grouped(self.samples));
         if self.cut > 0 {
             line += &format!(" ({} with truncated stacks)", grouped(self.cut));
