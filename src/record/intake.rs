@@ -66,11 +66,7 @@ impl Intake {
         self.trailer.time = self.trailer.time.max(raw.time());
         let record = raw.parse()?;
         match record {
-            Record::Sample(ref sample) => {
-                if !self.admits(sample)? {
-                    return Ok(());
-                }
-            }
+            Record::Sample(ref sample) if !self.admits(sample)? => return Ok(()),
             Record::Mmap(ref mmap) if !mmap.in_kernel => return self.map(mmap, &raw.sample_id()?),
             Record::Comm { pid, tid, name } => {
                 if raw.header.misc & AFTER_EXEC != 0 {
@@ -211,7 +207,17 @@ impl Intake {
     pub fn describe_kernel(&mut self, regions: &[kernel::Region]) -> Result<()> {
         for region in regions {
             let (start, len, path) = (region.start, region.len, region.path.as_bytes());
-            let mmap = Mmap { in_kernel: true, pid: u32::MAX, start, len, path, ..Mmap::default() };
+            // Linux perf takes the offset for the address of the symbol that the path ends with.
+            let file_offset = if region.path.ends_with("_stext") { start } else { 0 };
+            let mmap = Mmap {
+                in_kernel: true,
+                file_offset,
+                pid: u32::MAX,
+                start,
+                len,
+                path,
+                ..Mmap::default()
+            };
             let libraries = self.store.libraries();
             let library = libraries.mapping(&mmap).library;
             libraries[library].build_id = region.build_id;

@@ -6,6 +6,9 @@ mod frame;
 #[cfg(perf_events)]
 mod list;
 #[cfg(perf_events)]
+mod record;
+mod report;
+#[cfg(perf_events)]
 mod stat;
 #[cfg(all(perf_events, target_arch = "x86_64"))]
 mod unwind;

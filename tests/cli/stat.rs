@@ -1,16 +1,14 @@
 //! `stat`, with the events that need no PMU. `tests/device/stat.rs` has the rest.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use regex_lite::Regex;
 
 use crate::harness::counts::{SHARED_FLAGS, count, counts, masked};
-use crate::harness::{self, Run, SIMPLEPERF, Scratch, Skip};
+use crate::harness::{self, Background, Run, SIMPLEPERF, Scratch, Skip, has_ended, wait_until};
 use crate::{assert_has, require};
 
 const CALLS: &str = "syscalls:sys_enter_getppid";
@@ -41,27 +39,11 @@ pub fn run_reference(scratch: &Scratch, reference: &Path, line: &str) -> Run {
 }
 
 #[track_caller]
-fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !is_so() {
-        assert!(Instant::now() < deadline, "timed out waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-#[track_caller]
 fn assert_matches(text: &str, pattern: &str) {
     assert!(Regex::new(pattern).unwrap().is_match(text), "expected /{pattern}/ in:\n{text}");
 }
 
-/// A child that does not outlive a failed test.
-struct Background(Child);
-
 impl Background {
-    fn spawn(mut command: Command) -> Background {
-        Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
-    }
-
     /// `known_counts serve 100` under `name`, with `threads` beside its main one.
     fn server(scratch: &Scratch, name: &str, threads: usize) -> Background {
         let mut command = scratch.command(scratch.path("known_counts"), "serve 100");
@@ -80,48 +62,17 @@ impl Background {
         stat
     }
 
-    fn pid(&self) -> u32 {
-        self.0.id()
-    }
-
     fn add_thread(&mut self) {
         self.0.stdin.as_mut().unwrap().write_all(b"t").unwrap();
         self.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     }
 
-    fn read_line(&mut self) -> String {
-        BufReader::new(self.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
-    }
-
-    fn signal(&self, name: &str) {
-        let kill =
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status();
-        assert!(kill.unwrap().success());
-    }
-
-    /// Closes its input, and waits for it to succeed.
-    #[track_caller]
-    fn finish(&mut self) {
-        assert_eq!(self.0.wait().unwrap().code(), Some(0));
-    }
-
     /// What a `stat` wrote by its end.
     #[track_caller]
-    fn report(mut self, scratch: &Scratch) -> String {
+    fn report(self, scratch: &Scratch) -> String {
         self.finish();
         String::from_utf8(scratch.read("out")).unwrap()
     }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-fn has_ended(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
 }
 
 #[test]
@@ -252,7 +203,7 @@ fn threads_that_start_while_we_attach_are_never_counted_twice() {
 #[test]
 fn a_thread_is_counted_without_its_siblings() {
     let scratch = require!(set_up());
-    let mut server = Background::server(&scratch, "server", 2);
+    let server = Background::server(&scratch, "server", 2);
     let stat = Background::stat(&scratch, &format!("-e {CALLS} -t {}", server.pid()));
     server.finish();
     assert_eq!(count(&stat.report(&scratch), CALLS), 200);
@@ -262,7 +213,7 @@ fn a_thread_is_counted_without_its_siblings() {
 fn each_thread_gets_a_row_with_its_name_made_safe() {
     let scratch = require!(set_up());
     for (sort, expected) in [("", [200, 100]), ("--sort comm", [100, 200])] {
-        let mut server = Background::server(&scratch, "server", 1);
+        let server = Background::server(&scratch, "server", 1);
         let pid = server.pid();
         let stat = Background::stat(&scratch, &format!("-e {CALLS} --per-thread {sort} -p {pid}"));
         server.finish();
@@ -291,7 +242,7 @@ fn threads_that_start_later_can_get_rows_too() {
 #[test]
 fn more_threads_than_the_soft_file_limit_allows_are_counted() {
     let scratch = require!(set_up());
-    let mut server = Background::server(&scratch, "server", 100);
+    let server = Background::server(&scratch, "server", 100);
     let line = format!("{SIMPLEPERF} stat --csv -o out -e {CALLS} -p {}", server.pid());
     let stat = Background::spawn(scratch.command("prlimit", &format!("--nofile=32: {line}")));
     wait_until("stat counts", || scratch.path("out").exists());
@@ -321,9 +272,9 @@ fn intervals_show_totals_or_gains_with_each_counter() {
     for (flags, only_gains) in
         [("--interval 10", false), ("--interval 10 --interval-only-values", true), ("-I 10", true)]
     {
-        let mut server = Background::server(&scratch, "server", 1);
+        let server = Background::server(&scratch, "server", 1);
         let line = format!("--verbose -p {} {flags} --group {CALLS},cs cat", server.pid());
-        let mut idle = Background::server(&scratch, "idle", 1);
+        let idle = Background::server(&scratch, "idle", 1);
         // A second target keeps the counting going after the first has ended.
         let stat = Background::stat(&scratch, &format!("-p {} {line}", idle.pid()));
         server.finish();
@@ -482,7 +433,7 @@ fn each_d_adds_events_whether_or_not_the_cpu_has_them() {
 fn json_is_what_the_manual_says() {
     let scratch = require!(set_up());
     let python = require!(harness::tool("python3"));
-    let mut server = Background::server(&scratch, "server", 1);
+    let server = Background::server(&scratch, "server", 1);
     let line = format!("stat --json -v --per-thread -o out -e {CALLS} -p {}", server.pid());
     let stat = Background::spawn(scratch.command(SIMPLEPERF, &line));
     wait_until("stat counts", || scratch.path("out").exists());

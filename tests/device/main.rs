@@ -8,5 +8,6 @@ mod harness;
 mod device;
 
 mod guest;
+mod record;
 mod startup;
 mod stat;

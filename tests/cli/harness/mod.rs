@@ -2,12 +2,18 @@
 
 #![allow(dead_code)]
 
+mod background;
 pub mod counts;
+pub mod made_up;
+pub mod reports;
 
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+
+#[allow(unused_imports)]
+pub use background::{Background, has_ended, wait_until};
 
 pub const SIMPLEPERF: &str = env!("CARGO_BIN_EXE_simpleperf");
 

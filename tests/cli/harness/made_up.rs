@@ -1,0 +1,185 @@
+//! Recordings written byte by byte, for what no machine here can record. This shares no code with
+//! the product's writer.
+
+use std::collections::BTreeMap;
+
+pub const KERNEL: u64 = -128i64 as u64;
+pub const USER: u64 = -512i64 as u64;
+
+/// The kinds of file in the `file` feature.
+pub const ELF: u32 = 2;
+pub const DEX: u32 = 3;
+
+pub fn words(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// `text` and at least one NUL, to a multiple of `align` bytes.
+pub fn padded(text: impl AsRef<[u8]>, align: usize) -> Vec<u8> {
+    let mut bytes = text.as_ref().to_vec();
+    bytes.resize((bytes.len() + 1).next_multiple_of(align), 0);
+    bytes
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+/// An arm64 recording of `cpu-clock`. Records belong to `pid`, `tid` and `cpu` as they are then.
+pub struct MadeUp {
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    /// Each sample is one later than the one before.
+    pub time: u64,
+    /// Pairs of source and target, for every sample from now on.
+    pub branches: Vec<(u64, u64)>,
+    pub data: Vec<u8>,
+    pub features: BTreeMap<usize, Vec<u8>>,
+}
+
+impl MadeUp {
+    /// One with a process 10, called `name`.
+    pub fn new(name: impl AsRef<[u8]>) -> MadeUp {
+        let arch = [&64u32.to_le_bytes()[..], &padded("aarch64", 64)].concat();
+        let mut file = MadeUp {
+            pid: 10,
+            tid: 10,
+            cpu: 0,
+            time: 1,
+            branches: Vec::new(),
+            data: Vec::new(),
+            features: [(6, arch)].into(),
+        };
+        file.name(name).meta("clockid", "monotonic");
+        file
+    }
+
+    pub fn record(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut MadeUp {
+        self.data.extend(words(&[pair(kind, u32::from(misc) | (body.len() as u32 + 8) << 16)]));
+        self.data.extend(body);
+        self
+    }
+
+    fn kernel_record(&mut self, kind: u32, misc: u16, fields: &[u64], text: &[u8]) -> &mut MadeUp {
+        let thread = pair(self.pid, self.tid);
+        let trailer = words(&[thread, self.time, self.cpu.into()]);
+        self.record(
+            kind,
+            misc,
+            &[words(&[thread]), words(fields), padded(text, 8), trailer].concat(),
+        )
+    }
+
+    pub fn name(&mut self, name: impl AsRef<[u8]>) -> &mut MadeUp {
+        self.kernel_record(3, 0, &[], name.as_ref())
+    }
+
+    /// Goes on in another thread.
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &str) -> &mut MadeUp {
+        (self.pid, self.tid) = (pid, tid);
+        self.name(name)
+    }
+
+    /// Maps `len` bytes from the start of a file. Addresses from `1 << 63` are the kernel's.
+    pub fn map(&mut self, start: u64, len: u64, path: &str) -> &mut MadeUp {
+        self.kernel_record(
+            1,
+            if start >> 63 == 1 { 1 } else { 2 },
+            &[start, len, 0],
+            path.as_bytes(),
+        )
+    }
+
+    /// Maps a file at `start`, whose functions take 0x100 bytes each, and stores their names.
+    pub fn library(&mut self, start: u64, path: &str, kind: u32, names: &[&str]) -> &mut MadeUp {
+        let mut entry = [
+            padded(path, 1),
+            kind.to_le_bytes().into(),
+            words(&[0]),
+            (names.len() as u32).to_le_bytes().into(),
+        ]
+        .concat();
+        for (index, name) in (0..).zip(names) {
+            entry.extend(
+                [words(&[0x100 * index]), 0x100u32.to_le_bytes().into(), padded(name, 1)].concat(),
+            );
+        }
+        // No dex offsets, or else the file offset of address 0.
+        entry.extend(vec![0; if kind == DEX { 4 } else { 8 }]);
+        self.features
+            .entry(128)
+            .or_default()
+            .extend([(entry.len() as u32).to_le_bytes().into(), entry].concat());
+        self.map(start, 0x1000, path)
+    }
+
+    pub fn build_id(&mut self, path: &str, id: &[u8]) -> &mut MadeUp {
+        let body = [vec![0xff; 4], padded(id, 24), padded(path, 64)].concat();
+        self.features
+            .entry(2)
+            .or_default()
+            .extend([words(&[pair(67, 2 | (body.len() as u32 + 8) << 16)]), body].concat());
+        self
+    }
+
+    pub fn meta(&mut self, key: &str, value: &str) -> &mut MadeUp {
+        self.features.entry(129).or_default().extend([padded(key, 1), padded(value, 1)].concat());
+        self
+    }
+
+    /// A sample of `period`. `chain` is innermost first, and may have context markers.
+    pub fn sample(&mut self, period: u64, chain: &[u64]) -> &mut MadeUp {
+        let ip = *chain.iter().find(|&&address| address != KERNEL && address != USER).unwrap();
+        let fixed =
+            [ip, pair(self.pid, self.tid), self.time, self.cpu.into(), period, chain.len() as u64];
+        let branches: Vec<u64> =
+            self.branches.iter().flat_map(|&(from, to)| [from, to, 0]).collect();
+        self.time += 1;
+        let body = [&fixed[..], chain, &[self.branches.len() as u64], &branches].concat();
+        self.record(9, if ip >> 63 == 1 { 1 } else { 2 }, &words(&body))
+    }
+
+    /// The first version of the attribute that has branch stacks.
+    pub fn attr() -> Vec<u8> {
+        const IP_TID_TIME_CHAIN_CPU_PERIOD_BRANCHES: u64 = 0x9a7;
+        const SAMPLE_ID_ALL: u64 = 1 << 18;
+        words(&[
+            pair(1, 80),
+            0,
+            1,
+            IP_TID_TIME_CHAIN_CPU_PERIOD_BRANCHES,
+            0,
+            SAMPLE_ID_ALL,
+            0,
+            0,
+            0,
+            8,
+        ])
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        let attrs = [MadeUp::attr(), words(&[0, 0])].concat();
+        let (attrs_len, data_len) = (attrs.len() as u64, self.data.len() as u64);
+        let mut bitmap = [0; 4];
+        let (mut table, mut offset) =
+            (Vec::new(), 104 + attrs_len + data_len + 16 * self.features.len() as u64);
+        for (number, section) in &self.features {
+            bitmap[number / 64] |= 1 << (number % 64);
+            table.extend([offset, section.len() as u64]);
+            offset += section.len() as u64;
+        }
+        let header = words(&[104, attrs_len, 104, attrs_len, 104 + attrs_len, data_len, 0, 0]);
+        let sections = self.features.values().flatten().copied().collect();
+        [
+            b"PERFILE2".into(),
+            header,
+            words(&bitmap),
+            attrs,
+            self.data.clone(),
+            words(&table),
+            sections,
+        ]
+        .concat()
+    }
+}
