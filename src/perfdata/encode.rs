@@ -12,6 +12,9 @@ pub const MAX_RECORD_SIZE: usize = 0xfff8;
 /// Begins the body of a record that carries a piece of a feature section.
 pub(super) const CHECKPOINT_MAGIC: &[u8; 4] = b"ckpt";
 
+/// Stands in place of a feature in the record that ends a checkpoint.
+pub(super) const CHECKPOINT_END: Feature = Feature(0);
+
 pub(super) fn record(out: &mut Vec<u8>, kind: u32, misc: u16, body: impl FnOnce(&mut Vec<u8>)) {
     out.clear();
     out.put_u64(0);
@@ -167,10 +170,9 @@ fn blob(out: &mut Vec<u8>, kind: u32, data: &[u8], align: usize) {
     });
 }
 
-/// Carries `piece` of a feature inside the data section, for a file that is never finished. Every
-/// other reader takes the record for the end of a round, and skips it.
+/// Carries `piece` of a feature inside the data section, for a file that is never finished.
 pub(super) fn checkpoint(out: &mut Vec<u8>, feature: Feature, piece: &[u8]) {
-    record(out, kind::FINISHED_ROUND, 0, |out| {
+    record(out, kind::CHECKPOINT, 0, |out| {
         out.extend_from_slice(CHECKPOINT_MAGIC);
         out.put_u32(feature.0.into());
         out.put_u64(piece.len() as u64);

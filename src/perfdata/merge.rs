@@ -40,7 +40,11 @@ pub fn merge(inputs: &[Recording], output: File) -> Result<()> {
         }
         input.visit(|record| match record.header.kind {
             // These describe the input file, not the profiled program.
-            kind::FINISHED_ROUND | kind::ATTR | kind::FEATURE | kind::BUILD_ID => Ok(()),
+            kind::FINISHED_ROUND
+            | kind::CHECKPOINT
+            | kind::ATTR
+            | kind::FEATURE
+            | kind::BUILD_ID => Ok(()),
             kind::PERF_TRACING_DATA if input.header.is_pipe() => Ok(()),
             _ => Ok(writer.record(record.bytes)?),
         })?;

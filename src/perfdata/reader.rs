@@ -145,14 +145,16 @@ impl Recording {
                     let data = self.source.part(end, body.u32()?.into())?;
                     sections.insert(Feature::TRACING_DATA, data.to_vec());
                 }
-                // A checkpoint's pieces count only once the plain record that ends it is there.
-                kind::FINISHED_ROUND if body.is_empty() => {
-                    for (feature, piece) in pending.drain(..) {
-                        sections.entry(feature).or_default().extend(piece);
+                kind::CHECKPOINT if body.array()? == *encode::CHECKPOINT_MAGIC => {
+                    match Feature(body.u32()? as u8) {
+                        // A checkpoint's pieces count only once they are all there.
+                        encode::CHECKPOINT_END => {
+                            for (feature, piece) in pending.drain(..) {
+                                sections.entry(feature).or_default().extend(piece);
+                            }
+                        }
+                        feature => pending.push((feature, body.sized64()?.to_vec())),
                     }
-                }
-                kind::FINISHED_ROUND if body.array()? == *encode::CHECKPOINT_MAGIC => {
-                    pending.push((Feature(body.u32()? as u8), body.sized64()?.to_vec()));
                 }
                 _ => {}
             }

@@ -21,6 +21,8 @@ pub mod kind {
 
     pub const FIRST_OF_PERF: u32 = 64;
     pub const ATTR: u32 = 64;
+    /// Linux perf retired this type, and like every other reader skips it by its size.
+    pub const CHECKPOINT: u32 = 65;
     pub const PERF_TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;

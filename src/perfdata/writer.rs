@@ -80,7 +80,8 @@ impl Writer {
             }
         }
         if !record.is_empty() {
-            self.record(&bare_header(kind::FINISHED_ROUND, 0))?;
+            encode::checkpoint(&mut record, encode::CHECKPOINT_END, &[]);
+            self.record(&record)?;
         }
         self.flush()
     }

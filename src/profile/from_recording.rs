@@ -65,6 +65,8 @@ pub(super) fn read(
     let mut counts = Counts::new(recording);
     let (mut failure, is_from_linux_perf) = (None, recording.is_from_linux_perf());
     recording.visit(|raw| match raw.parse()? {
+        // The kernel samples a software counter regardless, which would take its leader's counts.
+        Record::Sample(_) if facts.events[raw.event].is_counter_only() => Ok(()),
         Record::Sample(ref record) => {
             // Before the filter, or a sample would be charged with what its dropped neighbours did.
             let (counts, failure) = (counts.since_last(record.counters), failure.take());

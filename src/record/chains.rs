@@ -1,9 +1,11 @@
 //! Making each sample's call chain, from what the kernel gave and by unwinding.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::time::Instant;
 
-use super::{CallGraph, FailureDetail, Unwinding};
+use super::{CallGraph, FailureDetail, Unwinding, When};
 use crate::arch::Arch;
 use crate::bytes::Words;
 use crate::perfdata::{CpuMode, MetaInfo, Sample, UnwindingResult, context, encode};
@@ -67,6 +69,7 @@ pub fn hide_kernel(chain: &mut Vec<u64>, sample: &mut Sample) -> bool {
 pub struct UserChains {
     unwinder: Unwinder,
     joiner: Option<Joiner>,
+    reads_live_stacks: bool,
     keeps: FailureDetail,
     chain: Chain,
     pub shortfalls: BTreeMap<Shortfall, u64>,
@@ -84,6 +87,9 @@ impl UserChains {
         matches!(call_graph, Some(CallGraph::Dwarf(_))).then(|| UserChains {
             unwinder: Unwinder::new(arch, meta, Mode::BestEffort),
             joiner: config.min_frames_to_join.map(Joiner::new),
+            // The live stack is matched by one frame, and is soon gone.
+            reads_live_stacks: config.when == When::WhileRecording
+                && config.min_frames_to_join == Some(1),
             keeps: config.keeps,
             chain: Chain::default(),
             shortfalls: BTreeMap::new(),
@@ -113,11 +119,7 @@ impl UserChains {
         if let Some(began) = began.filter(|_| ending.error_code() != 0) {
             self.describe_failure(sample, ending, began, failure);
         }
-        let may_join = ending.is_whole() || ending.is_cut();
-        let is_joined = self
-            .joiner
-            .as_mut()
-            .is_some_and(|joiner| may_join && joiner.join(sample.tid, &mut self.chain, ending));
+        let is_joined = (ending.is_whole() || ending.is_cut()) && self.join(sample, ending, tables);
         if let Some(shortfall) = Shortfall::of(ending).filter(|_| !is_joined) {
             *self.shortfalls.entry(shortfall).or_default() += 1;
             self.loose_ends.extend(self.chain.gap().map(|gap| (number, gap)));
@@ -128,6 +130,30 @@ impl UserChains {
             chain.push(context::USER);
             chain.extend(&self.chain.ips);
         }
+    }
+
+    /// Whether the chain is whole, by itself or with the thread's other samples or its live stack.
+    fn join(&mut self, sample: &Sample, ending: Ending, tables: &Tables) -> bool {
+        let Some(joiner) = &mut self.joiner else { return false };
+        let (stack, chain, space) =
+            (sample.stack.valid(), &mut self.chain, tables.processes.space(sample.pid));
+        let mut memory = None;
+        let read = |address, buffer: &mut [u8]| {
+            let open = || File::open(format!("/proc/{}/mem", sample.tid)).ok();
+            let memory = memory.get_or_insert_with(open).as_ref();
+            memory.and_then(|memory| memory.read_at(buffer, address).ok()).unwrap_or(0)
+        };
+        joiner.join(sample.tid, chain, ending)
+            || self.reads_live_stacks
+                && self.unwinder.complete_from_memory(
+                    sample.registers,
+                    stack,
+                    space,
+                    &tables.libraries,
+                    chain,
+                    read,
+                )
+                && joiner.join(sample.tid, chain, Ending::FirstFrame)
     }
 
     fn describe_failure(

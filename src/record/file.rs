@@ -48,7 +48,10 @@ impl RecordFile {
         let events: Vec<_> = set.events().take(listed_events).collect();
         let mut raw_events: Vec<_> = events
             .iter()
-            .map(|event| perfdata::Event { attr: event.attr, ids: Vec::new() })
+            .map(|event| perfdata::Event {
+                attr: sampling::as_listed(&event.attr),
+                ids: Vec::new(),
+            })
             .collect();
         for open in set.fds() {
             raw_events[if open.event < listed_events { open.event } else { 0 }].ids.push(open.id);

@@ -108,10 +108,7 @@ impl Sampling {
             Rate::apply(None, &mut event);
             groups.push(Group { events: vec![event], cpus: groups[0].cpus.clone() });
         }
-        for mut counter in self.counters.iter().cloned() {
-            Rate::apply(Some(Rate::Period(EventInfo::NEVER_SAMPLED)), &mut counter);
-            groups[0].events.push(counter);
-        }
+        groups[0].events.extend(self.counters.iter().cloned());
         // All events get the same fields, since a record's layout must be known to find its event.
         let has_tracepoint =
             groups.iter().flat_map(|group| &group.events).any(|it| it.spec.event.is_tracepoint());
@@ -156,6 +153,11 @@ impl Sampling {
             Some(CallGraph::FramePointers) | None => {}
         }
         attr.sample_type.set(S::CALLCHAIN, self.call_graph.is_some());
+        // Newer kernels want permission for kernel frames, even where there can be none.
+        let is_user_only =
+            attr.has(AttrFlags::EXCLUDE_KERNEL) || !Feature::KernelEvents.is_supported();
+        attr.flags
+            .set(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL, self.call_graph.is_some() && is_user_only);
         attr.sample_type.set(S::BRANCH_STACK, attr.branch_sample_type != 0);
         if !self.counters.is_empty() {
             attr.sample_type |= S::READ;
@@ -173,6 +175,19 @@ fn idle_group_like(attr: &Attr) -> Group {
         | attr.flags & (AttrFlags::SAMPLE_ID_ALL | AttrFlags::INHERIT | AttrFlags::USE_CLOCKID);
     (event.attr.sample_type, event.attr.clockid) = (SampleId::fields(attr), attr.clockid);
     Group { events: vec![event], cpus: None }
+}
+
+/// `attr` as the file lists it. Readers know a counter that is never sampled by a huge period. The
+/// kernel is not given that, because a software event with any period is sampled at every count.
+pub(super) fn as_listed(attr: &Attr) -> Attr {
+    Attr {
+        sample_period: if attr.sample_period == 0 {
+            EventInfo::NEVER_SAMPLED
+        } else {
+            attr.sample_period
+        },
+        ..*attr
+    }
 }
 
 /// `attr` as it is once its samples' stacks have been turned into call chains.

@@ -24,8 +24,8 @@ static long micros(clockid_t clock) {
     return now.tv_sec * 1000000L + now.tv_nsec / 1000;
 }
 
-#define FOR(clock, us) for (long end = micros(clock) + (us); micros(clock) < end;)
-#define BUSY(us) FOR(CLOCK_THREAD_CPUTIME_ID, us)
+#define CPU_TIME() micros(CLOCK_THREAD_CPUTIME_ID)
+#define BUSY(us) for (long end = CPU_TIME() + (us); CPU_TIME() < end;)
 
 KEPT void spin(long us) {
     BUSY(us) for (int i = 0; i < 20000; i++) sink++;
@@ -62,18 +62,29 @@ KEPT void deep(int depth, int works_going_down) {
     sink += room[depth];
 }
 
+// One frame that is larger than any copy of the stack.
+KEPT void wide(void) {
+    volatile char room[300000];
+    room[0] = 1;
+    spin(work_us);
+    sink += room[0];
+}
+
 KEPT void nap(void) {
     usleep(10000);
     sink++;
 }
 
-// Stays awake for as long as each nap really took.
+// Stays awake for as long as its naps really took.
 KEPT void naps(void) {
-    for (int round = 0; round < 30; round++) {
+    long began = micros(CLOCK_MONOTONIC), slept = 0;
+    for (int round = 0; round < 50; round++) {
         long before = micros(CLOCK_MONOTONIC);
         nap();
-        long slept = micros(CLOCK_MONOTONIC) - before;
-        FOR(CLOCK_MONOTONIC, slept) for (int i = 0; i < 2000; i++) sink++;
+        slept += micros(CLOCK_MONOTONIC) - before;
+        while (micros(CLOCK_MONOTONIC) - began < 2 * slept) {
+            for (int i = 0; i < 2000; i++) sink++;
+        }
     }
 }
 
@@ -129,9 +140,12 @@ int main(int argc, char **argv) {
     if (IS("plain")) spin(work_us);
     if (IS("signal")) signal(SIGUSR1, on_signal), raise(SIGUSR1);
     if (IS("vdso")) BUSY(work_us) for (int i = 0; i < 1000; i++) sink += micros(CLOCK_MONOTONIC);
-    if (IS("plt")) BUSY(work_us) for (int i = 0; i < 20000; i++) sink += strlen(argv[sink & 1]);
     if (IS("syscalls")) BUSY(work_us) for (int i = 0; i < 100; i++) sink += getppid();
     if (IS("down") || IS("up")) deep(0, IS("down"));
+    if (IS("wide")) {
+        say_ready();
+        for (;;) wide();
+    }
     if (IS("naps")) naps();
     if (IS("plugins")) plugins(argv + 2);
     if (IS("mapped")) mapped(argv[2], atol(argv[3]), atol(argv[4]));

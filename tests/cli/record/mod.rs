@@ -18,7 +18,7 @@ fn set_up() -> Result<Scratch, Skip> {
     harness::perf_events()?;
     let dir = Scratch::new();
     dir.compile("split.c", "-fomit-frame-pointer");
-    dir.compile("stacks.c", "-fomit-frame-pointer -fno-builtin -ldl");
+    dir.compile("stacks.c", "-fomit-frame-pointer -ldl");
     Ok(dir)
 }
 

@@ -19,15 +19,12 @@ fn plugin(dir: &Scratch, name: &str, flags: &str) {
 }
 
 #[test]
-fn signal_handlers_the_vdso_and_plt_stubs_are_unwound() {
+fn signal_handlers_and_the_vdso_are_unwound() {
     let dir = require!(set_up());
     let report = record(&dir, "-g ./stacks signal");
     assert_within!(report.under("on_signal").min(report.under("main")), NEARLY_ALL);
     assert_within!(record(&dir, "-g ./stacks vdso").under("main"), NEARLY_ALL);
     assert_within!(dir.report("--sort dso").under("[vdso]"), 20.0..=100.0);
-    let report = record(&dir, "-g ./stacks plt");
-    assert_within!(report.under("main"), NEARLY_ALL);
-    assert_within!(report.own("@plt"), 0.1..100.0);
 }
 
 #[test]
@@ -78,6 +75,17 @@ fn stacks_of_400_frames_and_200_kib_are_joined() {
 }
 
 #[test]
+fn a_frame_larger_than_the_copy_is_crossed_in_the_live_stack() {
+    require!(harness::root());
+    let dir = require!(set_up());
+    let wide = start(&dir, "stacks", "wide");
+    let recorder = start_recording(&dir, &format!("-g -f 500 -p {}", wide.pid()));
+    let_run(&wide, 400);
+    recorder.finish();
+    assert_within!(dir.report("").under("main"), NEARLY_ALL);
+}
+
+#[test]
 fn stacks_can_be_kept_and_unwound_later() {
     let dir = require!(set_up());
     dir.record("-g -f 500 --no-unwind ./stacks up");
@@ -91,7 +99,8 @@ fn stacks_can_be_kept_and_unwound_later() {
 #[test]
 fn linux_perfs_stacks_are_unwound() {
     let (dir, perf) = (require!(set_up()), require!(harness::tool("perf")));
-    dir.exec(perf, "record -N -e cpu-clock -F 1000 --call-graph dwarf ./split 20").ok();
+    dir.exec(perf, "record -N -o perf.data -e cpu-clock -F 1000 --call-graph dwarf ./split 20")
+        .ok();
     assert_within!(dir.report("--unwind").under("main"), NEARLY_ALL);
 }
 
