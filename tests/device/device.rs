@@ -50,6 +50,12 @@ impl Isa {
         }
     }
 
+    /// The C compiler, and its flag for this instruction set.
+    pub fn c_compiler(self) -> (String, &'static str) {
+        let (prefix, flag) = self.toolchain();
+        (format!("{prefix}-gcc"), flag)
+    }
+
     /// The cross compiler's prefix, and its flag for this instruction set.
     fn toolchain(self) -> (&'static str, &'static str) {
         match self {

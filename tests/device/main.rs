@@ -5,9 +5,11 @@
 #[path = "../cli/harness/mod.rs"]
 mod harness;
 
+mod android;
 mod device;
 
 mod guest;
 mod record;
+mod stand_ins;
 mod startup;
 mod stat;

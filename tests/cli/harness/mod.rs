@@ -2,6 +2,7 @@
 
 #![allow(dead_code)]
 
+pub mod art;
 mod background;
 pub mod counts;
 pub mod made_up;
