@@ -1,6 +1,7 @@
-//! The one part of writing JSON that needs care.
+//! The parts of writing JSON that need care.
 
 use std::fmt::{self, Write};
+use std::io;
 
 use crate::text;
 
@@ -24,6 +25,30 @@ impl fmt::Display for Str<'_> {
         f.write_str(rest)?;
         f.write_char('"')
     }
+}
+
+/// Displays as its value, or as `null`.
+pub struct OrNull<T>(pub Option<T>);
+
+impl<T: fmt::Display> fmt::Display for OrNull<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.write_str("null"),
+        }
+    }
+}
+
+/// Writes an array of `items`, which display as JSON.
+pub fn write_list(
+    items: impl IntoIterator<Item = impl fmt::Display>,
+    out: &mut dyn io::Write,
+) -> io::Result<()> {
+    write!(out, "[")?;
+    for (index, item) in items.into_iter().enumerate() {
+        write!(out, "{}{item}", if index == 0 { "" } else { "," })?;
+    }
+    write!(out, "]")
 }
 
 #[cfg(test)]

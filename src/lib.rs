@@ -14,6 +14,8 @@ mod collect;
 mod cpu_list;
 mod csv;
 mod demangle;
+#[cfg(feature = "views")]
+mod diff;
 mod events;
 mod export;
 mod intern;
@@ -26,6 +28,8 @@ mod progress;
 #[cfg(perf_events)]
 mod record;
 mod report;
+#[cfg(feature = "views")]
+mod report_lib;
 mod staged_file;
 #[cfg(perf_events)]
 mod stat;

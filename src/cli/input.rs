@@ -129,3 +129,13 @@ impl FilterArgs {
         Ok(filter)
     }
 }
+
+/// Reads the sample filters from words such as `--include-pid 12`.
+#[cfg(feature = "views")]
+pub fn parse_filter(words: &[String]) -> Result<SampleFilter> {
+    use clap::{Args, FromArgMatches};
+    let command = FilterArgs::augment_args(clap::Command::new("filters").no_binary_name(true));
+    let command = command.args_override_self(true).mut_args(|arg| arg.allow_hyphen_values(true));
+    let matches = command.try_get_matches_from(words).map_err(super::usage_error)?;
+    FilterArgs::from_arg_matches(&matches)?.filter()
+}

@@ -1,7 +1,11 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
 mod debug_unwind;
+#[cfg(feature = "views")]
+mod diff;
 mod dump;
+#[cfg(feature = "views")]
+mod export;
 mod input;
 #[cfg(perf_events)]
 mod list;
@@ -27,7 +31,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use logger::Severity;
+#[cfg(feature = "views")]
+pub(crate) use input::parse_filter;
+pub(crate) use logger::{Severity, set_severity};
 
 /// A CPU profiler for Android and Linux.
 #[derive(Parser)]
@@ -60,7 +66,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     DebugUnwind(debug_unwind::Args),
+    #[cfg(feature = "views")]
+    Diff(Box<diff::Args>),
     Dump(dump::Args),
+    #[cfg(feature = "views")]
+    Export(Box<export::Args>),
     /// Print help for simpleperf or for one subcommand
     Help {
         /// The subcommand to explain
@@ -83,7 +93,7 @@ enum Command {
 ///
 /// An error is logged and gives exit code 1. A closed standard output is not an error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    logger::set_severity(Severity::Info);
+    set_severity(Severity::Info);
     let mut out = BufWriter::with_capacity(1 << 16, output::Stdout::default());
     let result = run(args, &mut out);
     let flushed = out.flush();
@@ -101,7 +111,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     let words: Vec<OsString> = args.into_iter().collect();
     let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
-    logger::set_severity(cli.log.unwrap_or(Severity::Info));
+    set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.version {
         log::info!("Simpleperf version {}", env!("CARGO_PKG_VERSION"));
         return Ok(ExitCode::SUCCESS);
@@ -114,7 +124,11 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     };
     match command {
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
+        #[cfg(feature = "views")]
+        Command::Diff(args) => return diff::run(*args, out),
         Command::Dump(args) => dump::run(args, out)?,
+        #[cfg(feature = "views")]
+        Command::Export(args) => export::run(*args, out)?,
         Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
         Command::Merge(args) => merge::run(args)?,
         #[cfg(perf_events)]

@@ -30,11 +30,7 @@ pub fn write_bytes(
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let Some(path) = path else { return write(stdout) };
-    write_file(path, |file| {
-        let mut out = BufWriter::with_capacity(BUFFER_SIZE, file);
-        write(&mut out)?;
-        Ok(out.flush()?)
-    })
+    write_file(path, |file| write_buffered(file, write))
 }
 
 /// Like [`write_bytes`], for text that has names from a recording in it.
@@ -44,11 +40,30 @@ pub fn write_text(
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let is_terminal = path.is_none() && io::stdout().is_terminal();
-    write_bytes(path, stdout, |out| {
-        let mut out = BufWriter::with_capacity(BUFFER_SIZE, Names { out, is_terminal });
-        write(&mut out)?;
-        Ok(out.flush()?)
+    write_bytes(path, stdout, |out| write_buffered(Names { out, is_terminal }, write))
+}
+
+/// Like [`write_text`] or [`write_bytes`], for a gzipped file.
+#[cfg(feature = "views")]
+pub fn write_gzipped(
+    path: &Path,
+    is_text: bool,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    write_file(path, |file| {
+        let mut out = flate2::write::GzEncoder::new(file, flate2::Compression::new(3));
+        match is_text {
+            true => write_buffered(Names { out: &mut out, is_terminal: false }, write)?,
+            false => write_buffered(&mut out, write)?,
+        }
+        Ok(out.try_finish()?)
     })
+}
+
+fn write_buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_SIZE, out);
+    write(&mut out)?;
+    Ok(out.flush()?)
 }
 
 /// Refuses an output that would replace an input.

@@ -40,6 +40,12 @@ pub fn seconds(text: &str) -> Result<Duration> {
     Duration::try_from_secs_f64(seconds).context("the time is too long")
 }
 
+/// A percentage, or a number of percentage points.
+pub fn percent(text: &str) -> Result<f64> {
+    let percent = text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.context("expected a number from 0 to 100")
+}
+
 /// CPU numbers, from a list such as `0-3,6`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CpuList(pub Vec<u32>);

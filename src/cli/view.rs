@@ -63,6 +63,10 @@ pub struct ShapeArgs {
     #[arg(long, value_name = "MODE")]
     trace_offcpu: Option<OffCpuMode>,
 
+    /// Keep only the samples of this event, such as cpu-clock:u
+    #[arg(long, value_name = "EVENT", help_heading = "Sample filters")]
+    event_filter: Option<String>,
+
     #[command(flatten)]
     symbols: SymbolArgs,
 
@@ -93,8 +97,9 @@ impl ShapeArgs {
             shows_art_frames: self.show_art_frames,
             removed_methods: self.remove_method,
             thread_pools: self.aggregate_threads,
+            only_event: self.event_filter,
             off_cpu: self.trace_offcpu,
-            hides_progress: false,
+            ..Config::default()
         })
     }
 }

@@ -1,3 +1,15 @@
-//! Views of a profile that keep each sample, for other tools to read.
+//! Views of a profile for other programs to read: browsers, other profilers and databases.
 
+#[cfg(feature = "views")]
+pub mod flamegraph;
+#[cfg(feature = "views")]
+pub mod folded;
+#[cfg(feature = "views")]
+pub mod gecko;
+#[cfg(feature = "views")]
+pub mod jsonl;
+#[cfg(feature = "views")]
+pub mod perf_script;
+#[cfg(feature = "views")]
+pub mod pprof;
 pub mod samples;

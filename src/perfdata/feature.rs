@@ -169,9 +169,14 @@ impl Features {
     }
 
     pub fn meta_info(&self) -> MetaInfo {
+        MetaInfo(self.meta_entries().collect())
+    }
+
+    /// The keys and values of `meta_info`, in the order of the file.
+    pub fn meta_entries(&self) -> impl Iterator<Item = (String, String)> {
         let mut f = self.cursor(Feature::META_INFO);
-        let mut word = || f.c_string().ok().map(|word| text::decode(word).into_owned());
-        MetaInfo(std::iter::from_fn(|| word().zip(word())).collect())
+        let mut word = move || f.c_string().ok().map(|word| text::decode(word).into_owned());
+        std::iter::from_fn(move || word().zip(word()))
     }
 
     pub fn build_ids(&self) -> Result<Vec<BuildIdEntry>> {

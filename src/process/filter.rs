@@ -24,6 +24,11 @@ impl<T> Selection<T> {
         self.include.is_empty() && self.exclude.is_empty()
     }
 
+    fn extend(&mut self, more: Selection<T>) {
+        self.include.extend(more.include);
+        self.exclude.extend(more.exclude);
+    }
+
     pub fn admits(&self, matches: impl Fn(&T) -> bool) -> bool {
         (self.include.is_empty() || self.include.iter().any(&matches))
             && !self.exclude.iter().any(&matches)
@@ -44,6 +49,17 @@ pub struct SampleFilter {
 }
 
 impl SampleFilter {
+    /// Adds the lists of `more`, as if its options had been given after these.
+    pub fn extend(&mut self, more: SampleFilter) {
+        self.cpus.extend(more.cpus);
+        self.pids.extend(more.pids);
+        self.tids.extend(more.tids);
+        self.process_names.extend(more.process_names);
+        self.thread_names.extend(more.thread_names);
+        self.times = more.times.or(self.times.take());
+        self.verdicts = Memo::default();
+    }
+
     #[inline]
     pub fn admits(&mut self, sample: &Sample, processes: &Processes) -> bool {
         self.cpus.admits(|&cpu| cpu == sample.cpu)

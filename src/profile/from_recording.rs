@@ -29,6 +29,8 @@ pub(super) fn facts(recording: &Recording) -> Result<Facts> {
         },
         events: recording.events.iter().enumerate().map(event).collect(),
         meta: recording.meta.clone(),
+        meta_keys: recording.features.meta_entries().map(|(key, _)| key).collect(),
+        machine: recording.features.string(Feature::ARCH),
         ..Facts::default()
     };
     if let Some(data) = recording.features.get(Feature::TRACING_DATA) {
@@ -102,7 +104,10 @@ pub(super) fn read(
         }
         // A thread is sampled for a while after its exit record, and Linux perf still names it.
         Record::Exit(_) if is_from_linux_perf => Ok(()),
-        Record::TracingData(data) => learn_formats(facts, data),
+        Record::TracingData(data) => {
+            learn_formats(facts, data)?;
+            visit(&mut resolver.tables, Item::Formats(&facts.events))
+        }
         other => {
             resolver.apply(&other);
             Ok(())

@@ -50,6 +50,7 @@ pub struct JavaFrames {
     traits: Memo<FrameId, Traits>,
     dex_methods: Option<DexMethods>,
     scratch: Vec<Traits>,
+    origins: Vec<usize>,
 }
 
 impl JavaFrames {
@@ -82,6 +83,7 @@ impl JavaFrames {
         mark_art(&traits, chain);
 
         let mut kept = 0;
+        self.origins.clear();
         for index in 0..chain.len() {
             let (frame, execution) = chain[index];
             let is_hidden =
@@ -97,12 +99,19 @@ impl JavaFrames {
                 || self.hides_synthesized && traits[index].is_synthesized)
             {
                 chain[kept] = (in_dex.unwrap_or(frame), execution);
+                self.origins.push(index);
                 kept += 1;
             }
         }
         // A sample must be somewhere, even if that is in a method that would be hidden.
         chain.truncate(kept.max(1));
+        self.origins.resize(chain.len(), 0);
         self.scratch = traits;
+    }
+
+    /// For each frame of the chain last written, its index among the frames that were given.
+    pub fn origins(&self) -> &[usize] {
+        &self.origins
     }
 }
 

@@ -82,6 +82,8 @@ pub enum Item<'a> {
         is_on: bool,
     },
     Lost(u64),
+    /// The formats of the tracepoints, where a record brings them.
+    Formats(&'a [EventInfo]),
 }
 
 /// A sample that passed the filters.
@@ -131,12 +133,21 @@ pub struct Facts {
     pub arch: Option<Arch>,
     pub events: Vec<EventInfo>,
     pub meta: MetaInfo,
+    /// The keys of `meta`, in the order of the file.
+    pub meta_keys: Vec<String>,
+    /// The architecture, as `uname -m` gave it.
+    pub machine: Option<String>,
 }
 
 impl Facts {
     /// Whether it was recorded with `--trace-offcpu`.
     pub fn has_off_cpu_time(&self) -> bool {
         self.meta.is_true("trace_offcpu")
+    }
+
+    /// When the recording ended, in seconds since 1970.
+    pub fn timestamp(&self) -> Option<u64> {
+        self.meta.get("timestamp")?.parse().ok()
     }
 
     /// Refuses off-CPU time that could not be set beside the weights of the other samples.
@@ -222,6 +233,14 @@ impl Profile {
                 addresses,
                 visit,
             ),
+        }
+    }
+
+    /// The perf.data file, unless the profile is a protobuf trace.
+    pub fn recording(&self) -> Option<&Recording> {
+        match &self.input {
+            Input::Recording(recording) => Some(recording),
+            Input::Trace(_) => None,
         }
     }
 

@@ -107,12 +107,16 @@ impl Resolver {
         addresses: impl Iterator<Item = (u64, bool)>,
     ) {
         let versions = self.versions(pid);
+        self.tables.addresses.iter_mut().for_each(|wanted| wanted.truncate(frames.len()));
         for (address, in_kernel) in addresses {
             let frame = self.frame_in(pid, versions[usize::from(in_kernel)], address, in_kernel);
             frames.push(frame);
             if self.detail == Detail::InlinedCalls {
                 let outer = |&frame: &FrameId| self.tables[frame].inlined_into;
                 frames.extend(std::iter::successors(outer(&frame), outer));
+            }
+            if let Some(wanted) = &mut self.tables.addresses {
+                wanted.resize(frames.len(), address);
             }
         }
     }

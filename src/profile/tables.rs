@@ -109,6 +109,8 @@ pub struct Tables {
     pub libraries: Libraries,
     pub processes: Processes,
     pub(super) naming: Naming,
+    /// Set this to be told the run-time address of each frame of the latest sample.
+    pub(super) addresses: Option<Vec<u64>>,
     frames: Interner<FrameId, Frame>,
     symbols: Interner<SymbolId, Symbol>,
     names: Interner<NameId, Rc<str>>,
@@ -121,6 +123,7 @@ impl Tables {
             libraries,
             processes: Processes::default(),
             naming,
+            addresses: None,
             frames: Interner::default(),
             symbols: Interner::default(),
             names: Interner::default(),

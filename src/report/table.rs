@@ -23,6 +23,11 @@ fn width(cell: &str) -> usize {
     text::encode(cell.as_bytes()).len()
 }
 
+/// A negative number is no formula, though it begins like one.
+fn is_negative(cell: &str) -> bool {
+    cell.starts_with('-') && cell.parse().is_ok_and(f64::is_finite)
+}
+
 impl Table {
     pub fn new(titles: impl IntoIterator<Item = impl Into<String>>) -> Table {
         let cells: Vec<String> = titles.into_iter().map(Into::into).collect();
@@ -66,9 +71,11 @@ impl Table {
                         ));
                     }
                     Style::Csv { separator } => {
-                        // The pid of a sample that has none is a number, not a formula.
-                        line +=
-                            &if cell == "-1" { cell.into() } else { csv::field(cell, separator) };
+                        line += &if is_negative(cell) {
+                            cell.into()
+                        } else {
+                            csv::field(cell, separator)
+                        };
                         line += if is_last { "" } else { separator };
                     }
                 }

@@ -411,6 +411,10 @@ impl Libraries {
         // An unstripped file may have a function within what the recorder took for one long one.
         match (recorded, self.table(id).find(vaddr)) {
             (Some(recorded), Some(found)) if found.start > recorded.start => Some(found),
+            // Kallsyms has no lengths, so the recorded one includes the padding.
+            (Some(recorded), Some(found)) if is_kernel && found.start == recorded.start => {
+                Some(Symbol { len: found.len, ..recorded })
+            }
             (recorded, found) => recorded.or(found),
         }
     }

@@ -2,12 +2,18 @@
 
 mod harness;
 
+#[cfg(feature = "views")]
+mod diff;
+#[cfg(feature = "views")]
+mod export;
 mod frame;
 #[cfg(perf_events)]
 mod list;
 #[cfg(perf_events)]
 mod record;
 mod report;
+#[cfg(all(unix, feature = "views"))]
+mod report_lib;
 #[cfg(perf_events)]
 mod stat;
 #[cfg(all(perf_events, target_arch = "x86_64"))]

@@ -108,7 +108,7 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
                 }
             }
             Item::Switch { tid, time, is_on } => sink.switch(tid, time, is_on)?,
-            Item::Filtered { .. } => {}
+            Item::Filtered { .. } | Item::Formats(_) => {}
             Item::Lost(count) => lost = lost.saturating_add(count),
         }
         Ok(())

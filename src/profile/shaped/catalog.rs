@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::build_id::BuildId;
 use crate::intern::{Handle, Interner, handle};
 use crate::profile::{Execution, Facts, Stacks};
-use crate::symbols::Binary;
+use crate::symbols::{Binary, Layout};
 
 handle! {
     /// An [`Event`].
@@ -50,6 +50,24 @@ pub enum Unit {
     Count,
 }
 
+impl Unit {
+    pub fn of(event: &str) -> Unit {
+        match event.split(':').next().unwrap_or(event) {
+            "cpu-clock" | "task-clock" => Unit::Nanoseconds,
+            name if name.ends_with("-bytes") => Unit::Bytes,
+            _ => Unit::Count,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+            Unit::Count => "count",
+        }
+    }
+}
+
 /// What was sampled. Weights of different events must not be added up. It may have no samples.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Event {
@@ -73,6 +91,9 @@ pub struct Module {
     pub build_id: Option<BuildId>,
     /// The matching files on this machine, best first. Looked for only if lines were asked for.
     pub binaries: Vec<Rc<Binary>>,
+    /// Where an ELF file's code lies in it, also only if lines were asked for.
+    pub layout: Option<Layout>,
+    pub is_java: bool,
 }
 
 impl Module {
@@ -122,13 +143,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub(super) fn add_event(&mut self, name: &str, is_wait: bool) -> EventId {
-        let plain = name.split(':').next().unwrap_or(name);
-        let unit = match plain {
-            _ if is_wait => Unit::Nanoseconds,
-            "cpu-clock" | "task-clock" => Unit::Nanoseconds,
-            _ if plain.ends_with("-bytes") => Unit::Bytes,
-            _ => Unit::Count,
-        };
+        let unit = if is_wait { Unit::Nanoseconds } else { Unit::of(name) };
         self.events.intern(Event { name: name.into(), unit })
     }
 

@@ -6,14 +6,16 @@
 
 mod catalog;
 mod off_cpu;
+mod recorded;
 mod shaper;
+mod totals;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use regex_lite::Regex;
 
-use super::{Addresses, Item, Options, Profile, StackId, Unwinding};
+use super::{Addresses, Facts, Item, Options, Profile, StackId, Unwinding};
 use crate::progress::Progress;
 
 pub use catalog::{
@@ -21,7 +23,9 @@ pub use catalog::{
     ThreadId, Unit,
 };
 pub use off_cpu::OffCpuMode;
+pub use recorded::{Recorded, Site};
 pub use shaper::ThreadPool;
+pub use totals::{Group, Sum, Totals};
 
 use off_cpu::OffCpu;
 use shaper::Shaper;
@@ -32,6 +36,10 @@ pub struct Config {
     /// With [`Detail::Lines`](super::Detail) or more, places have a source and modules their binaries.
     pub options: Options,
     pub shows_art_frames: bool,
+    /// Whether a compiled Java method stays apart from its interpreted self.
+    pub keeps_jit_apart: bool,
+    /// The name of the one event to keep. Every input must have it.
+    pub only_event: Option<String>,
     /// Frames with a match in their function's name are dropped, and so is a sample left with none.
     pub removed_methods: Vec<Regex>,
     pub thread_pools: Vec<ThreadPool>,
@@ -65,6 +73,26 @@ pub fn read(
     config: &Config,
     mut visit: impl FnMut(&Catalog, &Sample) -> Result<()>,
 ) -> Result<Catalog> {
+    read_all(inputs, config, false, &mut |catalog, sample, _| visit(catalog, sample))
+}
+
+/// Like [`read`], but slower, and also gives what only each sample's own record can tell.
+pub fn read_in_full(
+    inputs: &[PathBuf],
+    config: &Config,
+    mut visit: impl FnMut(&Catalog, &Sample, &Recorded) -> Result<()>,
+) -> Result<Catalog> {
+    read_all(inputs, config, true, &mut visit)
+}
+
+type Visit<'a> = dyn FnMut(&Catalog, &Sample, &Recorded) -> Result<()> + 'a;
+
+fn read_all(
+    inputs: &[PathBuf],
+    config: &Config,
+    in_full: bool,
+    visit: &mut Visit,
+) -> Result<Catalog> {
     let mut catalog = Catalog::default();
     for (index, path) in inputs.iter().enumerate() {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -74,11 +102,20 @@ pub fn read(
             count => Progress::start(format!("Reading {name} ({}/{count})", index + 1), "samples"),
         };
         let mut profile = Profile::open(path, config.options.clone())?;
-        read_one(&mut profile, config, &mut catalog, &mut progress, &mut visit)?;
+        profile.parts().1.addresses = in_full.then(Vec::new);
+        read_one(&mut profile, config, &mut catalog, &mut progress, visit)?;
         drop(progress);
         profile.warn_of_missing_symbols();
     }
     Ok(catalog)
+}
+
+/// A sample that was taken as its thread left the CPU.
+struct Wait {
+    sample: Sample,
+    recorded: Recorded,
+    pid: u32,
+    tid: u32,
 }
 
 fn read_one(
@@ -86,28 +123,16 @@ fn read_one(
     config: &Config,
     catalog: &mut Catalog,
     progress: &mut Progress,
-    visit: &mut impl FnMut(&Catalog, &Sample) -> Result<()>,
+    visit: &mut Visit,
 ) -> Result<()> {
-    let facts = &profile.facts;
-    ensure!(
-        config.off_cpu.is_none() || facts.has_off_cpu_time(),
-        "--trace-offcpu needs a recording made with --trace-offcpu, which {} is not",
-        facts.name
-    );
-    let mut off_cpu = OffCpu::new(facts, config.off_cpu.unwrap_or_default())?;
-    let events: Vec<EventId> = (0..facts.events.len())
-        .map(|index| {
-            let shown = off_cpu.shown_event(index);
-            catalog.add_event(&facts.events[shown].name, off_cpu.is_wait(shown))
-        })
-        .collect();
+    let mut off_cpu = OffCpu::new(&profile.facts, config.off_cpu)?;
+    let events = wanted_events(&profile.facts, config, &off_cpu, catalog)?;
     let input = catalog.inputs.len();
-    catalog.inputs.push(Input { facts: facts.clone(), lost_samples: 0 });
+    catalog.inputs.push(Input { facts: profile.facts.clone(), lost_samples: 0 });
 
-    let mut shaper = Shaper::new(config);
+    let (mut shaper, mut recorded) = (Shaper::new(config), Recorded::default());
     profile.read(Addresses::UnwoundChain(Unwinding::BestEffort), |tables, item| {
-        if let Some((wait, weight)) = off_cpu.end_wait(&item) {
-            let (sample, pid, tid): (Sample, u32, u32) = wait;
+        if let Some((Wait { sample, recorded, pid, tid }, weight)) = off_cpu.end_wait(&item) {
             // A new thread often waits before it names itself.
             let thread = match tables.processes.find(tid) {
                 Some(thread) if thread.pid == pid => {
@@ -115,37 +140,66 @@ fn read_one(
                 }
                 _ => sample.thread,
             };
-            visit(catalog, &Sample { weight, thread, ..sample })?;
+            visit(catalog, &Sample { weight, thread, ..sample }, &recorded)?;
         }
         match item {
-            Item::Sample(sample) if off_cpu.shows(sample.event) => {
+            Item::Sample(taken) => {
                 progress.step();
-                let Some(stack) = shaper.stack(sample.frames, tables, catalog) else {
+                let Some(event) = events[taken.event] else { return Ok(()) };
+                let Some(stack) = shaper.stack(taken.frames, tables, catalog) else {
                     return Ok(());
                 };
-                let super::Sample { pid, tid, time, .. } = sample;
-                let shaped = Sample {
+                recorded.fill(&taken, off_cpu.shown_event(taken.event), shaper.origins(), tables);
+                let super::Sample { pid, tid, time, .. } = taken;
+                let sample = Sample {
                     input,
-                    event: events[sample.event],
+                    event,
                     time,
-                    weight: sample.period,
-                    thread: shaper.thread(pid, tid, sample.thread_name, tables, catalog),
+                    weight: taken.period,
+                    thread: shaper.thread(pid, tid, taken.thread_name, tables, catalog),
                     stack,
-                    cpu: sample.record.map(|record| record.cpu),
-                    is_off_cpu: off_cpu.is_wait(sample.event),
+                    cpu: taken.record.map(|record| record.cpu),
+                    is_off_cpu: off_cpu.is_wait(taken.event),
                 };
-                if shaped.is_off_cpu {
-                    off_cpu.begin_wait(tid, time, (shaped, pid, tid));
+                if sample.is_off_cpu {
+                    let recorded = std::mem::take(&mut recorded);
+                    off_cpu.begin_wait(tid, time, Wait { sample, recorded, pid, tid });
                 } else {
-                    visit(catalog, &shaped)?;
+                    visit(catalog, &sample, &recorded)?;
                 }
             }
             Item::Lost(count) => {
                 let lost = &mut catalog.inputs[input].lost_samples;
                 *lost = lost.saturating_add(count);
             }
-            _ => {}
+            Item::Formats(events) => catalog.inputs[input].facts.events = events.to_vec(),
+            Item::Filtered { .. } | Item::Switch { .. } => {}
         }
         Ok(())
     })
+}
+
+/// For each event of an input, the one that its samples are shown under, if they are shown.
+fn wanted_events(
+    facts: &Facts,
+    config: &Config,
+    off_cpu: &OffCpu<Wait>,
+    catalog: &mut Catalog,
+) -> Result<Vec<Option<EventId>>> {
+    let mut names = Vec::new();
+    let events: Vec<_> = (0..facts.events.len())
+        .map(|index| {
+            let shown = off_cpu.shown_event(index);
+            let name = facts.events[shown].name.as_str();
+            names.extend((off_cpu.shows(index) && shown == index).then_some(name));
+            let is_wanted = config.only_event.as_ref().is_none_or(|only| only == name);
+            (off_cpu.shows(index) && is_wanted)
+                .then(|| catalog.add_event(name, off_cpu.is_wait(shown)))
+        })
+        .collect();
+    if let Some(only) = &config.only_event {
+        let (name, names) = (&facts.name, names.join(", "));
+        ensure!(events.iter().any(Option::is_some), "{name} has no event {only}; it has {names}");
+    }
+    Ok(events)
 }

@@ -30,7 +30,12 @@ pub struct OffCpu<T> {
 }
 
 impl<T> OffCpu<T> {
-    pub fn new(facts: &Facts, mode: OffCpuMode) -> Result<OffCpu<T>> {
+    pub fn new(facts: &Facts, mode: Option<OffCpuMode>) -> Result<OffCpu<T>> {
+        ensure!(
+            mode.is_none() || facts.has_off_cpu_time(),
+            "--trace-offcpu needs a recording made with --trace-offcpu, which {} is not",
+            facts.name
+        );
         let mut sched_switch = None;
         if facts.has_off_cpu_time() {
             facts.check_off_cpu_clock()?;
@@ -41,7 +46,7 @@ impl<T> OffCpu<T> {
                 facts.name
             );
         }
-        Ok(OffCpu { mode, sched_switch, waiting: FxHashMap::default() })
+        Ok(OffCpu { mode: mode.unwrap_or_default(), sched_switch, waiting: FxHashMap::default() })
     }
 
     /// Whether the samples of `event` begin a wait.

@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Catalog, Config, Function, Module, ModuleId, Place, PlaceId, Thread, ThreadId};
 use crate::intern::Memo;
+use crate::perfdata::FileKind;
 use crate::process::ThreadName;
 use crate::profile::{Detail, Execution, FrameId, JavaFrames, StackId, Tables};
-use crate::symbols::LibraryId;
+use crate::symbols::{LibraryId, Mapping};
 
 /// Threads that are shown as one, because a pattern matches the whole of their names.
 #[derive(Clone)]
@@ -37,18 +38,22 @@ pub struct Shaper<'a> {
     threads: FxHashMap<(u32, u32, ThreadName, Option<ThreadName>), ThreadId>,
     chain: Vec<(FrameId, Execution)>,
     stack: Vec<PlaceId>,
+    origins: Vec<usize>,
 }
 
 impl<'a> Shaper<'a> {
     pub fn new(config: &'a Config) -> Shaper<'a> {
+        let mut java = JavaFrames::new(config.shows_art_frames);
+        java.keeps_jit_apart = config.keeps_jit_apart;
         Shaper {
             config,
-            java: JavaFrames::new(config.shows_art_frames),
+            java,
             places: Memo::default(),
             modules: Memo::default(),
             threads: FxHashMap::default(),
             chain: Vec::new(),
             stack: Vec::new(),
+            origins: Vec::new(),
         }
     }
 
@@ -61,13 +66,22 @@ impl<'a> Shaper<'a> {
     ) -> Option<StackId> {
         self.java.rewrite(tables, frames, &mut self.chain);
         self.stack.clear();
-        for &(frame, execution) in &self.chain {
+        self.origins.clear();
+        for (&(frame, execution), &origin) in self.chain.iter().zip(self.java.origins()) {
             let known = &mut self.places.get(frame, Default::default)[execution as usize];
-            self.stack.extend(*known.get_or_insert_with(|| {
-                add_place(frame, execution, self.config, &mut self.modules, tables, catalog)
-            }));
+            let add =
+                || add_place(frame, execution, self.config, &mut self.modules, tables, catalog);
+            if let Some(place) = *known.get_or_insert_with(add) {
+                self.stack.push(place);
+                self.origins.push(origin);
+            }
         }
         (!self.stack.is_empty()).then(|| catalog.stacks.intern(&self.stack))
+    }
+
+    /// For each place of the last stack, the index of the frame that it came from.
+    pub fn origins(&self) -> &[usize] {
+        &self.origins
     }
 
     pub fn thread(
@@ -113,8 +127,15 @@ fn add_place(
         let (libraries, wants_lines) = (&tables.libraries, config.options.detail >= Detail::Lines);
         let library = &libraries[frame.library];
         let binaries = if wants_lines { libraries.binaries(frame.library) } else { &[] };
+        // Old recordings have a temporary file for each batch of compiled methods.
+        let is_batch = library.is_jit_code() && library.display_name() == library.path;
+        let is_merged = is_batch && !config.keeps_jit_apart;
+        let has_layout = library.kind == FileKind::Elf && !library.is_jit_code();
+        let anywhere = Mapping { library: frame.library, ..Mapping::UNKNOWN };
         catalog.add_module(Module {
-            path: library.display_name().into(),
+            path: if is_merged { "[JIT cache]" } else { library.display_name() }.into(),
+            layout: (has_layout && wants_lines).then(|| libraries.layout(&anywhere)),
+            is_java: library.is_java(),
             build_id: library.build_id.or_else(|| binaries.first()?.elf.build_id()),
             binaries: binaries.to_vec(),
         })

@@ -26,10 +26,14 @@ fn pair(low: u32, high: u32) -> u64 {
 }
 
 /// An arm64 recording of `cpu-clock`. Records belong to `pid`, `tid` and `cpu` as they are then.
+#[derive(Clone)]
 pub struct MadeUp {
     pub pid: u32,
     pub tid: u32,
     pub cpu: u32,
+    /// Which of the software events 0, 1 and so on the samples are of.
+    pub event: u64,
+    event_count: u64,
     /// Each sample is one later than the one before.
     pub time: u64,
     /// Pairs of source and target, for every sample from now on.
@@ -41,11 +45,17 @@ pub struct MadeUp {
 impl MadeUp {
     /// One with a process 10, called `name`.
     pub fn new(name: impl AsRef<[u8]>) -> MadeUp {
+        MadeUp::with_events(name, 1)
+    }
+
+    pub fn with_events(name: impl AsRef<[u8]>, event_count: u64) -> MadeUp {
         let arch = [&64u32.to_le_bytes()[..], &padded("aarch64", 64)].concat();
         let mut file = MadeUp {
             pid: 10,
             tid: 10,
             cpu: 0,
+            event: 0,
+            event_count,
             time: 1,
             branches: Vec::new(),
             data: Vec::new(),
@@ -61,9 +71,24 @@ impl MadeUp {
         self
     }
 
+    /// The thread, time, event id if there are several events, and CPU.
+    fn whereabouts(&self) -> Vec<u64> {
+        let id = (self.event_count > 1).then_some(self.event + 1);
+        [pair(self.pid, self.tid), self.time]
+            .into_iter()
+            .chain(id)
+            .chain([self.cpu.into()])
+            .collect()
+    }
+
+    /// The thread comes onto its CPU.
+    pub fn switch_in(&mut self) -> &mut MadeUp {
+        self.record(14, 0, &words(&self.whereabouts()))
+    }
+
     fn kernel_record(&mut self, kind: u32, misc: u16, fields: &[u64], text: &[u8]) -> &mut MadeUp {
         let thread = pair(self.pid, self.tid);
-        let trailer = words(&[thread, self.time, self.cpu.into()]);
+        let trailer = words(&self.whereabouts());
         self.record(
             kind,
             misc,
@@ -131,8 +156,7 @@ impl MadeUp {
     /// A sample of `period`. `chain` is innermost first, and may have context markers.
     pub fn sample(&mut self, period: u64, chain: &[u64]) -> &mut MadeUp {
         let ip = *chain.iter().find(|&&address| address != KERNEL && address != USER).unwrap();
-        let fixed =
-            [ip, pair(self.pid, self.tid), self.time, self.cpu.into(), period, chain.len() as u64];
+        let fixed = [vec![ip], self.whereabouts(), vec![period, chain.len() as u64]].concat();
         let branches: Vec<u64> =
             self.branches.iter().flat_map(|&(from, to)| [from, to, 0]).collect();
         self.time += 1;
@@ -159,22 +183,44 @@ impl MadeUp {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let attrs = [MadeUp::attr(), words(&[0, 0])].concat();
+        const SAMPLE_ID: u8 = 0x40;
+        let ids =
+            words(&(1..=self.event_count).filter(|_| self.event_count > 1).collect::<Vec<_>>());
+        let entry = |event: u64| {
+            let mut attr = MadeUp::attr();
+            if ids.is_empty() {
+                return [attr, words(&[0, 0])].concat();
+            }
+            (attr[8], attr[24]) = (event as u8, attr[24] | SAMPLE_ID);
+            [attr, words(&[104 + 8 * event, 8])].concat()
+        };
+        let attrs: Vec<u8> = (0..self.event_count).flat_map(entry).collect();
+        let attrs_at = 104 + ids.len() as u64;
         let (attrs_len, data_len) = (attrs.len() as u64, self.data.len() as u64);
         let mut bitmap = [0; 4];
         let (mut table, mut offset) =
-            (Vec::new(), 104 + attrs_len + data_len + 16 * self.features.len() as u64);
+            (Vec::new(), attrs_at + attrs_len + data_len + 16 * self.features.len() as u64);
         for (number, section) in &self.features {
             bitmap[number / 64] |= 1 << (number % 64);
             table.extend([offset, section.len() as u64]);
             offset += section.len() as u64;
         }
-        let header = words(&[104, attrs_len, 104, attrs_len, 104 + attrs_len, data_len, 0, 0]);
+        let header = words(&[
+            104,
+            attrs_len / self.event_count,
+            attrs_at,
+            attrs_len,
+            attrs_at + attrs_len,
+            data_len,
+            0,
+            0,
+        ]);
         let sections = self.features.values().flatten().copied().collect();
         [
             b"PERFILE2".into(),
             header,
             words(&bitmap),
+            ids,
             attrs,
             self.data.clone(),
             words(&table),

@@ -4,6 +4,7 @@
 
 pub mod art;
 mod background;
+pub mod by_name;
 pub mod counts;
 pub mod made_up;
 pub mod reports;

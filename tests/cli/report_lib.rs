@@ -1,0 +1,45 @@
+//! `libsimpleperf_report`, as built by `.ci/dist-host`, through a C program.
+
+use std::path::Path;
+
+use crate::harness::by_name::ByName;
+use crate::harness::{Scratch, Skip};
+use crate::{assert_has, require};
+
+fn client() -> Result<Scratch, Skip> {
+    let library = std::env::var_os("SIMPLEPERF_REPORT_LIB");
+    let reason = "SIMPLEPERF_REPORT_LIB does not name the library that `.ci/dist-host` builds";
+    let library = Path::new(&library.ok_or(Skip::Missing(reason.into()))?).canonicalize().unwrap();
+    let scratch = Scratch::new();
+    scratch.compile("report_lib_client.c", &format!("'{}'", library.display()));
+    let mut recording = ByName::new(&["cpu-clock"], "/app/libapp.so");
+    recording.samples(1, 10, &["main", "_Z5parsei"]).thread(101, "pool").samples(
+        5000,
+        7,
+        &["work"],
+    );
+    scratch.write("perf.data", recording.bytes());
+    Ok(scratch)
+}
+
+#[test]
+fn a_c_program_reads_every_sample() {
+    let scratch = require!(client());
+    let run = |words| scratch.exec(scratch.path("report_lib_client"), words).ok();
+    let start = "meta clockid\napp 100/100 10 cpu-clock 70000004 parse(int) 0+100 in 70000000 < 70000108 main\n";
+    let worker = "pool 100/101 7 cpu-clock 70000204 work 200+100 in 70000000\n";
+    let end = "first parse(int); thread 101 pool; thread 7 -1; symbols parse(int) main work\n";
+    assert_eq!(run("perf.data --exclude-thread-name ool"), [start, end].concat());
+    assert_eq!(run("perf.data"), [start, &worker.repeat(5000), end].concat());
+}
+
+#[test]
+fn failures_are_logged_and_returned() {
+    let scratch = require!(client());
+    scratch.write("junk", "no recording");
+    for (words, complaint) in [("junk", "cannot read"), ("perf.data --colour red", "--colour")] {
+        let run = scratch.exec(scratch.path("report_lib_client"), words);
+        assert_eq!(run.code, Some(1));
+        assert_has!(run.stderr, complaint);
+    }
+}
