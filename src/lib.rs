@@ -5,6 +5,8 @@
 
 #![allow(dead_code, unused_imports, unused_macros)]
 
+#[cfg(feature = "views")]
+mod annotate;
 mod arch;
 mod binary;
 mod build_id;

@@ -1,5 +1,7 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
+#[cfg(feature = "views")]
+mod annotate;
 mod debug_unwind;
 #[cfg(feature = "views")]
 mod diff;
@@ -17,6 +19,8 @@ mod output;
 #[cfg(perf_events)]
 mod record;
 mod report;
+#[cfg(feature = "views")]
+mod report_html;
 mod report_sample;
 #[cfg(perf_events)]
 mod stat;
@@ -65,6 +69,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "views")]
+    Annotate(Box<annotate::Args>),
     DebugUnwind(debug_unwind::Args),
     #[cfg(feature = "views")]
     Diff(Box<diff::Args>),
@@ -80,6 +86,8 @@ enum Command {
     #[cfg(perf_events)]
     Record(Box<record::Args>),
     Report(Box<report::Args>),
+    #[cfg(feature = "views")]
+    ReportHtml(Box<report_html::Args>),
     ReportSample(Box<report_sample::Args>),
     /// List the events that this machine can measure
     #[cfg(perf_events)]
@@ -123,6 +131,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         return Ok(ExitCode::SUCCESS);
     };
     match command {
+        #[cfg(feature = "views")]
+        Command::Annotate(args) => annotate::run(*args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
         #[cfg(feature = "views")]
         Command::Diff(args) => return diff::run(*args, out),
@@ -134,6 +144,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(perf_events)]
         Command::Record(args) => return record::run(*args, _matches, &words, out),
         Command::Report(args) => report::run(*args, out)?,
+        #[cfg(feature = "views")]
+        Command::ReportHtml(args) => report_html::run(*args)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
         #[cfg(perf_events)]
         Command::List(args) => list::run(args, out)?,

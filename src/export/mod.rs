@@ -7,6 +7,8 @@ pub mod folded;
 #[cfg(feature = "views")]
 pub mod gecko;
 #[cfg(feature = "views")]
+pub mod html;
+#[cfg(feature = "views")]
 pub mod jsonl;
 #[cfg(feature = "views")]
 pub mod perf_script;

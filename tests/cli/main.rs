@@ -2,6 +2,8 @@
 
 mod harness;
 
+#[cfg(all(perf_events, feature = "views"))]
+mod annotate;
 #[cfg(feature = "views")]
 mod diff;
 #[cfg(feature = "views")]

@@ -40,6 +40,8 @@ pub struct Input {
     pub facts: Facts,
     /// Complete once the input has been read.
     pub lost_samples: u64,
+    /// Likewise. It counts those that the filters drop.
+    pub recorded_samples: u64,
 }
 
 /// What a weight measures.

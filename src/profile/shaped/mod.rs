@@ -128,7 +128,11 @@ fn read_one(
     let mut off_cpu = OffCpu::new(&profile.facts, config.off_cpu)?;
     let events = wanted_events(&profile.facts, config, &off_cpu, catalog)?;
     let input = catalog.inputs.len();
-    catalog.inputs.push(Input { facts: profile.facts.clone(), lost_samples: 0 });
+    catalog.inputs.push(Input {
+        facts: profile.facts.clone(),
+        lost_samples: 0,
+        recorded_samples: 0,
+    });
 
     let (mut shaper, mut recorded) = (Shaper::new(config), Recorded::default());
     profile.read(Addresses::UnwoundChain(Unwinding::BestEffort), |tables, item| {
@@ -142,6 +146,8 @@ fn read_one(
             };
             visit(catalog, &Sample { weight, thread, ..sample }, &recorded)?;
         }
+        let is_sample = matches!(item, Item::Sample(_) | Item::Filtered { .. });
+        catalog.inputs[input].recorded_samples += u64::from(is_sample);
         match item {
             Item::Sample(taken) => {
                 progress.step();

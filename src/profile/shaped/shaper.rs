@@ -36,6 +36,8 @@ pub struct Shaper<'a> {
     modules: Memo<LibraryId, ModuleId>,
     /// By pid, tid, the thread's name and the process's.
     threads: FxHashMap<(u32, u32, ThreadName, Option<ThreadName>), ThreadId>,
+    /// A process keeps its name when its main thread exits before the others.
+    process_names: FxHashMap<u32, ThreadName>,
     chain: Vec<(FrameId, Execution)>,
     stack: Vec<PlaceId>,
     origins: Vec<usize>,
@@ -51,6 +53,7 @@ impl<'a> Shaper<'a> {
             places: Memo::default(),
             modules: Memo::default(),
             threads: FxHashMap::default(),
+            process_names: FxHashMap::default(),
             chain: Vec::new(),
             stack: Vec::new(),
             origins: Vec::new(),
@@ -95,7 +98,9 @@ impl<'a> Shaper<'a> {
         let processes = &tables.processes;
         let process_name = processes.find(pid).map(|main| main.name);
         *self.threads.entry((pid, tid, name, process_name)).or_insert_with(|| {
-            let process_name = process_name.map_or("unknown", |it| processes.name(it)).into();
+            self.process_names.extend(process_name.map(|name| (pid, name)));
+            let process_name = self.process_names.get(&pid);
+            let process_name = process_name.map_or("unknown", |&it| processes.name(it)).into();
             let (name, pools) = (processes.name(name), &self.config.thread_pools);
             let add = |name: &str| {
                 catalog.threads.intern(Thread { pid, tid, name: name.into(), process_name })
