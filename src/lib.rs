@@ -22,6 +22,8 @@ mod events;
 mod export;
 mod intern;
 mod json;
+#[cfg(perf_events)]
+mod live;
 mod perfdata;
 mod process;
 mod profile;

@@ -62,6 +62,17 @@ impl TargetArgs {
         Ok(None)
     }
 
+    /// Whether no flag or command says what to measure.
+    pub fn is_empty(&self) -> bool {
+        let has_ids = !self.processes.is_empty() || !self.threads.is_empty();
+        !self.system_wide && !has_ids && self.user.is_none() && self.command.is_empty()
+    }
+
+    /// Whether sampled events are to follow new threads and processes.
+    pub fn inherits(&self) -> bool {
+        !self.no_inherit && !self.system_wide
+    }
+
     /// Makes `groups` follow new threads and processes, unless the flags say not to.
     pub fn set_inheritance(&self, groups: &mut [Group]) {
         for event in groups.iter_mut().flat_map(|group| &mut group.events) {

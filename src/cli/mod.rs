@@ -9,8 +9,11 @@ mod dump;
 #[cfg(feature = "views")]
 mod export;
 mod input;
+mod kmem;
 #[cfg(perf_events)]
 mod list;
+#[cfg(perf_events)]
+mod live;
 mod logger;
 #[cfg(perf_events)]
 mod measure;
@@ -23,7 +26,10 @@ mod report;
 mod report_html;
 mod report_sample;
 #[cfg(perf_events)]
+mod sampling;
+#[cfg(perf_events)]
 mod stat;
+mod trace_sched;
 mod values;
 #[cfg(feature = "views")]
 mod view;
@@ -82,7 +88,10 @@ enum Command {
         /// The subcommand to explain
         subcommand: Option<String>,
     },
+    Kmem(Box<kmem::Args>),
     Merge(merge::Args),
+    #[cfg(perf_events)]
+    Monitor(Box<live::MonitorArgs>),
     #[cfg(perf_events)]
     Record(Box<record::Args>),
     Report(Box<report::Args>),
@@ -95,6 +104,9 @@ enum Command {
     /// Count events in a command, in running processes or in the whole system
     #[cfg(perf_events)]
     Stat(Box<stat::Args>),
+    #[cfg(perf_events)]
+    Top(Box<live::TopArgs>),
+    TraceSched(Box<trace_sched::Args>),
 }
 
 /// Runs the program with `args`, of which the first is the program's name.
@@ -140,7 +152,10 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(feature = "views")]
         Command::Export(args) => export::run(*args, out)?,
         Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
+        Command::Kmem(args) => return kmem::run(*args, out),
         Command::Merge(args) => merge::run(args)?,
+        #[cfg(perf_events)]
+        Command::Monitor(args) => live::monitor(*args, _matches, out)?,
         #[cfg(perf_events)]
         Command::Record(args) => return record::run(*args, _matches, &words, out),
         Command::Report(args) => report::run(*args, out)?,
@@ -151,6 +166,9 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::List(args) => list::run(args, out)?,
         #[cfg(perf_events)]
         Command::Stat(args) => return stat::run(*args, _matches, out),
+        #[cfg(perf_events)]
+        Command::Top(args) => live::top(*args, _matches, out)?,
+        Command::TraceSched(args) => trace_sched::run(*args, out)?,
     }
     Ok(ExitCode::SUCCESS)
 }

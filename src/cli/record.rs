@@ -9,17 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, ValueEnum};
 
-use super::input::ThreadFilterArgs;
-use super::measure::{EventArgs, TargetArgs, in_force, positioned};
+use super::measure::{EventArgs, TargetArgs};
+use super::sampling::{FilterArgs, SamplingArgs, between};
 use super::{output, values};
-use crate::arch::Arch;
 use crate::collect::{self, Group, Selector};
 use crate::events::split_list;
-use crate::process::Selection;
 use crate::profile::Profile;
 use crate::record::{
-    self, Buffers, CallGraph, Clock, Config, Control, Destination, FailureDetail, Output, Rate,
-    Sampling, Unwinding, When, branch,
+    self, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling, Unwinding,
+    When, branch,
 };
 use crate::sys::{self, Feature, Signals, system};
 use crate::{report, text, zstd};
@@ -38,6 +36,8 @@ pub struct Args {
     #[command(flatten)]
     sampling: SamplingArgs,
     #[command(flatten)]
+    extras: ExtraArgs,
+    #[command(flatten)]
     unwinding: UnwindingArgs,
     #[command(flatten)]
     filter: FilterArgs,
@@ -47,27 +47,10 @@ pub struct Args {
     control: ControlArgs,
 }
 
+/// What samples can hold besides stacks, which only a file has use for.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
-struct SamplingArgs {
-    /// Samples a second, for the events that follow. The first -f or -c also covers earlier events
-    /// [default: 4000]
-    #[arg(short = 'f', visible_short_alias = 'F', value_name = "RATE", value_parser = between::<1, 0x7fff_fffe>)]
-    frequency: Vec<u64>,
-
-    /// Events between samples, in place of -f [default for tracepoints: 1]
-    #[arg(short = 'c', value_name = "COUNT", value_parser = between::<1, { i64::MAX as u64 }>)]
-    period: Vec<u64>,
-
-    /// Record call stacks; the same as --call-graph dwarf
-    #[arg(short = 'g')]
-    dwarf: bool,
-
-    /// Record call stacks: by frame pointers, by unwinding a copy of up to 65528 bytes of stack, or
-    /// from an Intel CPU's branch record
-    #[arg(long, value_name = "fp|dwarf[,BYTES]|lbr", value_parser = call_graph)]
-    call_graph: Vec<CallGraph>,
-
+struct ExtraArgs {
     /// Also sample each thread as it leaves the CPU, to see where it waits
     #[arg(long)]
     trace_offcpu: bool,
@@ -84,22 +67,6 @@ struct SamplingArgs {
     /// land in user space or the kernel
     #[arg(short = 'j', value_name = "KIND,...", value_delimiter = ',', value_parser = branch_kind)]
     branch_kinds: Vec<u64>,
-
-    /// The clock for timestamps: monotonic, monotonic_raw, realtime, boottime or perf
-    #[arg(long, value_name = "CLOCK", value_parser = clock)]
-    clockid: Option<Clock>,
-
-    /// The pages in each CPU's ring, a power of two
-    #[arg(short = 'm', value_name = "PAGES", value_parser = pages)]
-    ring_pages: Option<usize>,
-
-    /// The most memory for samples that wait to be unwound and written
-    #[arg(long, value_name = "BYTES", default_value = "256M", value_parser = between::<1, { isize::MAX as u64 }>)]
-    user_buffer_size: u64,
-
-    /// When that runs low, drop samples without first cutting their stacks to 1 KiB
-    #[arg(long)]
-    no_cut_samples: bool,
 }
 
 #[derive(clap::Args)]
@@ -128,26 +95,6 @@ struct UnwindingArgs {
     /// Store that, and its registers, stack and binaries, for `debug-unwind`
     #[arg(long)]
     keep_failed_unwinding_debug_info: bool,
-}
-
-#[derive(clap::Args)]
-#[group(id = "RecordFilterArgs")]
-#[command(next_help_heading = "Sample filters")]
-struct FilterArgs {
-    #[command(flatten)]
-    threads: ThreadFilterArgs,
-
-    /// Keep only these users' processes
-    #[arg(long, value_name = "UID,...", value_delimiter = ',', value_parser = values::id)]
-    include_uid: Vec<u32>,
-
-    /// Drop these users' processes
-    #[arg(long, value_name = "UID,...", value_delimiter = ',', value_parser = values::id)]
-    exclude_uid: Vec<u32>,
-
-    /// Drop simpleperf's own samples
-    #[arg(long)]
-    exclude_perf: bool,
 }
 
 #[derive(clap::Args)]
@@ -228,37 +175,6 @@ struct ControlArgs {
     cpu_percent: Option<u64>,
 }
 
-fn between<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64> {
-    let number = values::unsigned(text)?;
-    ensure!(number >= LEAST, "expected at least {LEAST}");
-    ensure!(number <= MOST, "expected at most {MOST}");
-    Ok(number)
-}
-
-fn pages(text: &str) -> Result<usize> {
-    Some(values::unsigned::<usize>(text)?)
-        .filter(|pages| pages.is_power_of_two())
-        .context("expected a power of two")
-}
-
-fn call_graph(text: &str) -> Result<CallGraph> {
-    Ok(match text.split_once(',').unwrap_or((text, "")) {
-        ("fp", "") => CallGraph::FramePointers,
-        ("lbr", "") => CallGraph::LastBranches,
-        ("dwarf", "") => CallGraph::Dwarf(CallGraph::MAX_STACK_COPY),
-        ("dwarf", size) => {
-            let size = values::unsigned::<u32>(size)?;
-            ensure!(
-                size % 8 == 0 && (8..=CallGraph::MAX_STACK_COPY).contains(&size),
-                "expected a multiple of 8, up to {}",
-                CallGraph::MAX_STACK_COPY
-            );
-            CallGraph::Dwarf(size)
-        }
-        _ => bail!("expected fp, dwarf, dwarf,BYTES or lbr"),
-    })
-}
-
 fn branch_kind(text: &str) -> Result<u64> {
     Ok(match text {
         "u" => branch::USER,
@@ -269,11 +185,6 @@ fn branch_kind(text: &str) -> Result<u64> {
         "ind_call" => branch::INDIRECT_CALL,
         _ => bail!("expected any, any_call, any_ret, ind_call, u or k"),
     })
-}
-
-fn clock(text: &str) -> Result<Clock> {
-    let expected = || format!("expected one of {}", Clock::ALL.map(|clock| clock.name).join(", "));
-    Clock::ALL.into_iter().find(|clock| clock.name == text).with_context(expected)
 }
 
 fn key_and_value(text: &str) -> Result<(String, String)> {
@@ -303,21 +214,16 @@ pub fn run(
     let sampling = choose_sampling(&args, matches, &mut selector)?;
     let unwinding = args.unwinding.validate(sampling.call_graph)?;
 
-    let mut filter = args.filter.threads.filter();
-    filter.pids.exclude.extend(args.filter.exclude_perf.then(std::process::id));
+    let (filter, uids) = args.filter.filters();
     let (view, path) = (args.output.report, args.output.path.clone());
     let config = Config {
         sampling,
         targets,
         command: args.targets.command,
         filter,
-        uids: Selection { include: args.filter.include_uid, exclude: args.filter.exclude_uid },
+        uids,
         unwinding,
-        buffers: Buffers {
-            ring_pages: args.sampling.ring_pages,
-            queue_size: args.sampling.user_buffer_size as usize,
-            may_cut_stacks: !args.sampling.no_cut_samples,
-        },
+        buffers: args.sampling.buffers(),
         control: Control {
             delay: Duration::from_millis(args.control.delay),
             duration: args.targets.duration,
@@ -336,36 +242,11 @@ pub fn run(
 }
 
 fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -> Result<Sampling> {
-    let SamplingArgs { frequency, period, trace_offcpu, .. } = &args.sampling;
-    let mut groups = args.events.groups(matches, selector)?;
-    if groups.is_empty() {
-        let has_pmu = Feature::HardwareEvents.is_supported();
-        if !has_pmu && !trace_offcpu {
-            log::info!("Hardware events are not available, switch to cpu-clock.");
-        }
-        let event =
-            selector.event(if has_pmu && !trace_offcpu { "cpu-cycles" } else { "cpu-clock" })?;
-        groups.push((usize::MAX, Group { events: vec![event], cpus: args.events.last_cpus() }));
-    }
-    let rates = positioned(matches, "frequency", frequency)
-        .into_iter()
-        .map(|(at, &it)| (at, Rate::PerSecond(it)));
-    let rates: Vec<_> = rates
-        .chain(
-            positioned(matches, "period", period)
-                .into_iter()
-                .map(|(at, &it)| (at, Rate::Period(it))),
-        )
-        .collect();
-    for (position, group) in &mut groups {
-        group
-            .events
-            .iter_mut()
-            .for_each(|event| Rate::apply(in_force(&rates, *position).copied(), event));
-    }
-    let groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
-
-    if *trace_offcpu {
+    let trace_offcpu = args.extras.trace_offcpu;
+    let sampling =
+        args.sampling.choose(&args.targets, &args.events, trace_offcpu, matches, selector)?;
+    let Sampling { ref groups, call_graph, inherits, .. } = sampling;
+    if trace_offcpu {
         let is_one_clock = matches!(&groups[..], [Group { events, .. }] if events.len() == 1 && events[0].spec.event.is_clock());
         ensure!(
             is_one_clock,
@@ -377,8 +258,7 @@ fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -
         .then(|| selector.event("sched:sched_switch"))
         .transpose()
         .context("cannot trace off-CPU time")?;
-    let inherits = !args.targets.no_inherit && !args.targets.system_wide;
-    let counters = args.sampling.add_counter.iter().flat_map(|list| split_list(list));
+    let counters = args.extras.add_counter.iter().flat_map(|list| split_list(list));
     let counters: Vec<_> = counters.map(|name| selector.event(name)).collect::<Result<_>>()?;
     ensure!(
         counters.is_empty() || !inherits,
@@ -389,12 +269,11 @@ fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -
         "--add-counter works with one event or --group only"
     );
 
-    let call_graph = args.sampling.call_graph(matches)?;
     let branch_kinds = args
-        .sampling
+        .extras
         .branch_kinds
         .iter()
-        .fold(if args.sampling.any_branch { branch::ANY } else { 0 }, |all, kind| all | kind);
+        .fold(if args.extras.any_branch { branch::ANY } else { 0 }, |all, kind| all | kind);
     ensure!(
         branch_kinds == 0 || branch_kinds & !(branch::USER | branch::KERNEL) != 0,
         "-j needs a kind of branch: any, any_call, any_ret or ind_call"
@@ -403,45 +282,7 @@ fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -
         branch_kinds == 0 || call_graph != Some(CallGraph::LastBranches),
         "--call-graph lbr uses the branch record, so it rules out -b and -j"
     );
-    Ok(Sampling {
-        groups,
-        counters,
-        off_cpu,
-        call_graph,
-        branch_kinds,
-        clock: Clock::choose(args.sampling.clockid)?,
-        inherits,
-    })
-}
-
-impl SamplingArgs {
-    /// The last of `-g` and `--call-graph` wins.
-    fn call_graph(&self, matches: &ArgMatches) -> Result<Option<CallGraph>> {
-        let is_dwarf = |method: &&CallGraph| matches!(method, CallGraph::Dwarf(_));
-        let dwarf = self
-            .call_graph
-            .iter()
-            .rfind(is_dwarf)
-            .copied()
-            .unwrap_or(CallGraph::Dwarf(CallGraph::MAX_STACK_COPY));
-        let last = |id| matches.indices_of(id).and_then(Iterator::max);
-        let method = if self.dwarf && last("dwarf") > last("call_graph") {
-            Some(dwarf)
-        } else {
-            self.call_graph.last().copied()
-        };
-        match method {
-            Some(CallGraph::Dwarf(_)) => ensure!(
-                Feature::DwarfStacks.is_supported(),
-                "this kernel cannot copy stacks; use --call-graph fp"
-            ),
-            Some(CallGraph::FramePointers) if Arch::BUILD == Some(Arch::Arm) => {
-                log::warn!("32-bit Arm code rarely keeps frame pointers; -g gives better stacks")
-            }
-            _ => {}
-        }
-        Ok(method)
-    }
+    Ok(Sampling { counters, off_cpu, branch_kinds, ..sampling })
 }
 
 impl UnwindingArgs {

@@ -124,7 +124,7 @@ pub struct Args {
     functions: Vec<String>,
 }
 
-fn direction(text: &str) -> Result<Direction> {
+pub fn direction(text: &str) -> Result<Direction> {
     match text {
         "caller" => Ok(Direction::CallerFirst),
         "callee" => Ok(Direction::CalleeFirst),
@@ -132,7 +132,7 @@ fn direction(text: &str) -> Result<Direction> {
     }
 }
 
-fn sort_key(name: &str, has_branches: bool) -> Result<SortKey> {
+pub fn sort_key(name: &str, has_branches: bool) -> Result<SortKey> {
     let known = || SortKey::ALL.map(|(_, name, _)| name).join(", ");
     let key = SortKey::ALL.into_iter().map(|(key, ..)| key).find(|key| key.name() == name);
     let key =

@@ -76,21 +76,10 @@ pub(super) fn read(
                 let dropped = Item::Filtered { tid: record.tid, time: record.time };
                 return visit(&mut resolver.tables, dropped);
             }
-            let &perfdata::Sample { time, period, pid, tid, .. } = record;
-            let thread_name = resolver.tables.processes.thread(pid, tid).name;
+            let thread_name = resolver.tables.processes.thread(record.pid, record.tid).name;
             let frames = walker.frames(record, resolver);
-            let sample = Sample {
-                event: raw.event,
-                time,
-                period,
-                pid,
-                tid,
-                thread_name,
-                frames,
-                counts,
-                failure,
-                record: Some(record),
-            };
+            let sample =
+                Sample { counts, failure, ..Sample::new(raw.event, record, thread_name, frames) };
             visit(&mut resolver.tables, Item::Sample(sample))
         }
         Record::Switch { is_out, .. } => {

@@ -106,6 +106,30 @@ pub struct Sample<'a> {
     pub record: Option<&'a perfdata::Sample<'a>>,
 }
 
+impl<'a> Sample<'a> {
+    /// `record`, with no counts and no failure.
+    pub fn new(
+        event: usize,
+        record: &'a perfdata::Sample<'a>,
+        thread_name: ThreadName,
+        frames: &'a [FrameId],
+    ) -> Sample<'a> {
+        let &perfdata::Sample { time, period, pid, tid, .. } = record;
+        Sample {
+            event,
+            time,
+            period,
+            pid,
+            tid,
+            thread_name,
+            frames,
+            counts: &[],
+            failure: None,
+            record: Some(record),
+        }
+    }
+}
+
 /// The part of an [`UnwindingResult`] that views show.
 #[derive(Clone, Copy)]
 pub struct UnwindFailure {
@@ -242,6 +266,15 @@ impl Profile {
             Input::Recording(recording) => Some(recording),
             Input::Trace(_) => None,
         }
+    }
+
+    /// Makes sure that the facts have the formats of tracepoints, which old recordings keep among
+    /// their records.
+    pub fn learn_formats(&mut self) -> Result<()> {
+        if self.facts.events.iter().any(|event| event.format.is_some()) {
+            return Ok(());
+        }
+        self.read(Addresses::Sampled, |_, _| Ok(()))
     }
 
     /// The facts, and the frames and names that samples refer to.

@@ -156,6 +156,13 @@ impl Tables {
         Frame { mapped: mapping.library, ..Frame::new(library, vaddr, symbol) }
     }
 
+    /// The frame at an address in the kernel, such as a tracepoint's field may hold.
+    pub fn kernel_frame(&mut self, address: u64) -> FrameId {
+        let mapping = self.processes.kernel_space().find(address).copied();
+        let frame = self.locate(&mapping.unwrap_or(Mapping::UNKNOWN), address);
+        self.add_frame(Frame { in_kernel: true, ..frame })
+    }
+
     /// Adds a symbol of which only the name is known.
     pub(super) fn add_named_symbol(
         &mut self,

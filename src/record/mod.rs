@@ -46,6 +46,30 @@ pub struct Config {
     pub control: Control,
 }
 
+impl Config {
+    /// For a [`View`]. Chains are not joined, since that keeps notes on samples until the end.
+    pub fn for_view(
+        sampling: Sampling,
+        targets: Option<Targets>,
+        command: Vec<OsString>,
+    ) -> Config {
+        Config {
+            sampling,
+            targets,
+            command,
+            filter: SampleFilter::default(),
+            uids: Selection::default(),
+            unwinding: Unwinding {
+                when: When::WhileRecording,
+                min_frames_to_join: None,
+                keeps: FailureDetail::Nothing,
+            },
+            buffers: Buffers { ring_pages: None, queue_size: 64 << 20, may_cut_stacks: true },
+            control: Control::default(),
+        }
+    }
+}
+
 /// What to do with the registers and stacks of `--call-graph dwarf`.
 #[derive(Clone, Copy)]
 pub struct Unwinding {
@@ -96,6 +120,7 @@ pub struct Output {
 }
 
 /// When recording starts and stops, and whom to tell.
+#[derive(Default)]
 pub struct Control {
     pub delay: Duration,
     pub duration: Option<Duration>,

@@ -96,6 +96,19 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// Samples that hold no stacks, branches or counters.
+    pub fn new(groups: Vec<Group>, clock: Clock, inherits: bool) -> Sampling {
+        Sampling {
+            groups,
+            counters: Vec::new(),
+            off_cpu: None,
+            call_graph: None,
+            branch_kinds: 0,
+            clock,
+            inherits,
+        }
+    }
+
     /// The groups to open on a kernel of `arch`, and how many events of them the file lists. One
     /// more, which only follows mappings and names, may come last.
     pub(super) fn groups(&self, arch: Arch, online_cpus: &[u32]) -> (Vec<Group>, usize) {

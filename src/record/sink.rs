@@ -55,20 +55,9 @@ pub struct Live {
 
 impl Live {
     pub fn take(&mut self, tables: &mut Tables, record: &perfdata::Sample, frames: &[FrameId]) {
-        let &perfdata::Sample { id, time, period, pid, tid, .. } = record;
-        let sample = Sample {
-            event: self.event_of_id.get(&id).copied().unwrap_or(0),
-            time,
-            period,
-            pid,
-            tid,
-            thread_name: tables.processes.thread(pid, tid).name,
-            frames,
-            counts: &[],
-            failure: None,
-            record: Some(record),
-        };
-        self.view.take(tables, &sample);
+        let event = self.event_of_id.get(&record.id).copied().unwrap_or(0);
+        let thread_name = tables.processes.thread(record.pid, record.tid).name;
+        self.view.take(tables, &Sample::new(event, record, thread_name, frames));
     }
 }
 

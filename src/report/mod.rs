@@ -6,7 +6,11 @@ mod dump;
 mod graph;
 mod json;
 mod keys;
+pub mod kmem;
 mod rows;
+pub mod sched;
+#[cfg(perf_events)]
+mod snapshot;
 mod table;
 mod tally;
 
@@ -20,6 +24,8 @@ use crate::profile::{Addresses, EventInfo, Facts, Profile, Tables, Unwinding};
 pub use dump::{dump, dump_features};
 pub use graph::Direction;
 pub use keys::SortKey;
+#[cfg(perf_events)]
+pub use snapshot::{Choice, Listing, Snapshot};
 pub use table::{Style, Table};
 
 use columns::Column;
@@ -118,10 +124,7 @@ fn print_tables(
     style: &Style,
     out: &mut dyn Write,
 ) -> Result<()> {
-    if let Some(cmdline) = &facts.cmdline {
-        writeln!(out, "Cmdline: {cmdline}")?;
-    }
-    writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?;
+    print_origin(facts, out)?;
     let columns = Column::all(facts, config);
     let mut table = Table::new(columns.iter().map(|column| column.title(facts)));
     for (index, (event, rows)) in sections.iter().enumerate() {
@@ -139,9 +142,20 @@ fn print_tables(
     Ok(())
 }
 
-fn print_heading(facts: &Facts, event: &EventInfo, rows: &Rows, out: &mut dyn Write) -> Result<()> {
+fn print_origin(facts: &Facts, out: &mut dyn Write) -> Result<()> {
+    if let Some(cmdline) = &facts.cmdline {
+        writeln!(out, "Cmdline: {cmdline}")?;
+    }
+    Ok(writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?)
+}
+
+fn print_event(event: &EventInfo, out: &mut dyn Write) -> Result<()> {
     let numbers = event.attr.map(|attr| format!(" (type {}, config {})", attr.kind, attr.config));
-    writeln!(out, "Event: {}{}", event.title(), numbers.unwrap_or_default())?;
+    Ok(writeln!(out, "Event: {}{}", event.title(), numbers.unwrap_or_default())?)
+}
+
+fn print_heading(facts: &Facts, event: &EventInfo, rows: &Rows, out: &mut dyn Write) -> Result<()> {
+    print_event(event, out)?;
     writeln!(out, "Samples: {}", rows.total.samples)?;
     if rows.broken_chains != 0 {
         let percent = rows.broken_chains as f64 * 100.0 / rows.total.samples as f64;

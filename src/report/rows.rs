@@ -145,6 +145,20 @@ impl Rows {
         graphs.print(id, self.row(id).own.period, config, &mut label, out)
     }
 
+    /// Prints that graph with shares of only the samples that have callers.
+    #[cfg(perf_events)]
+    pub fn print_callers(
+        &self,
+        index: usize,
+        tables: &Tables,
+        config: &Config,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut label = |id, line: &mut String| *line += &self.label(id, tables, config);
+        self.drawn_graphs(config)
+            .map_or(Ok(()), |it| it.print(self.shown[index], 0, config, &mut label, out))
+    }
+
     /// Calls `visit` with each node of that graph, parents first.
     pub fn walk_graph(
         &self,

@@ -65,6 +65,14 @@ impl Tally {
         self.groups.iter().map(|(_, group)| group).zip(&self.weights)
     }
 
+    /// Adds a sample so that rows of any keys can be made.
+    #[cfg(perf_events)]
+    pub fn add_sample(&mut self, sample: &Sample) {
+        let &Sample { event, pid, tid, thread_name, period, .. } = sample;
+        let stack = self.stacks.intern(sample.frames);
+        self.add(Group { event, pid, tid, thread_name, stack }, period, &[]);
+    }
+
     #[inline]
     fn add(&mut self, group: Group, period: u64, counts: &[u64]) {
         let index = self.groups.intern(group).index();

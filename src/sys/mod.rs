@@ -10,6 +10,7 @@ mod ring;
 mod setting;
 mod signals;
 pub mod system;
+mod terminal;
 pub mod tracefs;
 mod workload;
 
@@ -22,6 +23,7 @@ pub use self::{
     ring::Ring,
     setting::{Setting, raise_sysctl, sysctl},
     signals::{Signals, exit_with_parent, set_nonblocking, wait_readable},
+    terminal::{Key, Terminal},
     workload::{Workload, exit_code},
 };
 

@@ -12,11 +12,15 @@ mod frame;
 #[cfg(perf_events)]
 mod list;
 #[cfg(perf_events)]
+mod live;
+#[cfg(perf_events)]
 mod record;
 mod report;
 #[cfg(all(unix, feature = "views"))]
 mod report_lib;
 #[cfg(perf_events)]
 mod stat;
+#[cfg(perf_events)]
+mod tracepoints;
 #[cfg(all(perf_events, target_arch = "x86_64"))]
 mod unwind;

@@ -1,0 +1,9 @@
+//! Views that take the recorder's samples as they happen, with no file in between.
+
+mod monitor;
+mod sched;
+mod top;
+
+pub use monitor::Monitor;
+pub use sched::TraceSched;
+pub use top::{Top, TopConfig};

@@ -1,0 +1,41 @@
+//! `trace-sched` on the running system.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+
+use crate::profile::{EventInfo, Sample, Tables};
+use crate::record::View;
+use crate::report::sched::{Config, EVENT, Runtimes};
+
+pub struct TraceSched {
+    config: Config,
+    runtimes: Option<Runtimes>,
+}
+
+impl TraceSched {
+    pub fn new(config: Config) -> TraceSched {
+        TraceSched { config, runtimes: None }
+    }
+}
+
+impl View for TraceSched {
+    fn begin(&mut self, events: Vec<EventInfo>) -> Result<()> {
+        let runtimes = Runtimes::new(&events, self.config)
+            .with_context(|| format!("cannot read the format of {EVENT}; run as root"))?;
+        self.runtimes.insert(runtimes).tracer = Some(std::process::id());
+        Ok(())
+    }
+
+    fn take(&mut self, tables: &mut Tables, sample: &Sample) {
+        self.runtimes.iter_mut().for_each(|runtimes| runtimes.add(tables, sample));
+    }
+
+    fn update(&mut self, _: &mut Tables, _: u64, _: &mut dyn Write) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn finish(&mut self, _: &mut Tables, lost: u64, out: &mut dyn Write) -> Result<()> {
+        self.runtimes.iter().try_for_each(|runtimes| runtimes.print(lost, out))
+    }
+}

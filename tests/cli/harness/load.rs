@@ -1,0 +1,72 @@
+//! A process of known shape to look at, and a terminal to look from.
+
+use std::time::{Duration, Instant};
+
+use super::{Background, SIMPLEPERF, Scratch, Skip, tool};
+
+/// `tests/programs/changing_load.c`, once it runs. Root gets it ahead of other work.
+pub fn start(scratch: &Scratch, arguments: &str) -> Background {
+    scratch.compile("changing_load.c", "");
+    let mut load =
+        Background::spawn(scratch.command("nice", &format!("-n -5 ./changing_load {arguments}")));
+    assert_eq!(load.read_line(), "running");
+    load
+}
+
+/// A shell in a tmux server of its own, in which `$S` is simpleperf.
+pub struct Tmux<'a>(&'a Scratch);
+
+impl Tmux<'_> {
+    pub fn start(scratch: &Scratch) -> Result<Tmux<'_>, Skip> {
+        tool("tmux")?;
+        let tmux = Tmux(scratch);
+        tmux.run(&format!(
+            "-f /dev/null new-session -d -x 150 -y 30 -e 'S={SIMPLEPERF}' -e PS1=ready: sh -i"
+        ));
+        tmux.wait_for("ready:");
+        Ok(tmux)
+    }
+
+    pub fn run(&self, line: &str) -> String {
+        self.0.exec("tmux", &format!("-S tmux.socket {line}")).ok()
+    }
+
+    /// Presses keys, by tmux's names for them.
+    pub fn press(&self, keys: &str) {
+        self.run(&format!("send-keys {keys}"));
+    }
+
+    pub fn enter(&self, line: &str) {
+        self.press(&format!("'{line}' Enter"));
+    }
+
+    /// The screen, once `is_right` holds for it.
+    #[track_caller]
+    pub fn wait_until(&self, is_right: impl Fn(&str) -> bool) -> String {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            let screen = self.run("capture-pane -p");
+            if is_right(&screen) {
+                return screen;
+            }
+            assert!(Instant::now() < deadline, "the screen stayed at:\n{screen}");
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        self.wait_until(|screen| screen.contains(text))
+    }
+
+    /// Whether the main screen is up, with its cursor, and lines wrap.
+    pub fn is_restored(&self) -> bool {
+        self.run("display -p #{alternate_on}#{cursor_flag}#{wrap_flag}").trim() == "011"
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        self.0.exec("tmux", "-S tmux.socket kill-server");
+    }
+}
