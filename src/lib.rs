@@ -43,6 +43,8 @@ mod sys;
 mod text;
 mod trace;
 mod unwind;
+#[cfg(perf_events)]
+mod usage;
 mod zstd;
 
 pub mod cli;

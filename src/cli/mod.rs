@@ -2,6 +2,8 @@
 
 #[cfg(feature = "views")]
 mod annotate;
+#[cfg(perf_events)]
+mod cpu_usage;
 mod debug_unwind;
 #[cfg(feature = "views")]
 mod diff;
@@ -77,6 +79,8 @@ struct Cli {
 enum Command {
     #[cfg(feature = "views")]
     Annotate(Box<annotate::Args>),
+    #[cfg(perf_events)]
+    CpuUsage(cpu_usage::Args),
     DebugUnwind(debug_unwind::Args),
     #[cfg(feature = "views")]
     Diff(Box<diff::Args>),
@@ -145,6 +149,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     match command {
         #[cfg(feature = "views")]
         Command::Annotate(args) => annotate::run(*args, out)?,
+        #[cfg(perf_events)]
+        Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
         #[cfg(feature = "views")]
         Command::Diff(args) => return diff::run(*args, out),

@@ -1,19 +1,21 @@
 //! Processes and threads as `/proc` shows them. Any of them may be gone at any moment, so absence
 //! is an ordinary answer here.
 
+use std::path::Path;
 use std::{fs, io};
 
 /// The ids of all processes, in order.
 pub fn processes() -> Vec<u32> {
-    numbered_entries("/proc")
+    numbered_entries(Path::new("/proc"))
 }
 
 /// The ids of a process's threads, in order.
 pub fn threads(pid: u32) -> Vec<u32> {
-    numbered_entries(&format!("/proc/{pid}/task"))
+    numbered_entries(Path::new(&format!("/proc/{pid}/task")))
 }
 
-fn numbered_entries(folder: &str) -> Vec<u32> {
+/// The entries of `folder` whose names are numbers, in order.
+pub fn numbered_entries(folder: &Path) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut ids: Vec<u32> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

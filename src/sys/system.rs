@@ -41,6 +41,17 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// The time on one of the kernel's clocks.
+pub fn clock_seconds(clock: libc::clockid_t) -> f64 {
+    // SAFETY: zeros are a valid `timespec`, which the kernel overwrites.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(clock, &mut time);
+        time
+    };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
 pub fn online_cpus() -> Result<Vec<u32>> {
     const PATH: &str = "/sys/devices/system/cpu/online";
     let list = std::fs::read_to_string(PATH).with_context(|| format!("cannot read {PATH}"))?;

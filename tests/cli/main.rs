@@ -4,6 +4,8 @@ mod harness;
 
 #[cfg(all(perf_events, feature = "views"))]
 mod annotate;
+#[cfg(perf_events)]
+mod cpu_usage;
 #[cfg(feature = "views")]
 mod diff;
 #[cfg(feature = "views")]

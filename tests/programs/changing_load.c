@@ -5,6 +5,7 @@
 //   changing_load PERCENT    uses that much of one core
 //   changing_load burn MS    uses that much CPU time, and exits
 //   changing_load pipes N    opens and closes N pipes, and exits
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,6 +55,8 @@ int main(int argc, char **argv) {
     }
     double share = argc == 2 ? atof(argv[1]) / 100 : 1, start = seconds(CLOCK_MONOTONIC);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // A load that sleeps may go ahead of other work, so that it gets its share on a busy machine.
+    if (share < 1) sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     puts("running");
     fflush(stdout);
     for (;;) {
