@@ -80,9 +80,9 @@ pub fn write(inputs: &[PathBuf], config: &Config, style: Style, out: &mut dyn Wr
         let &shaped::Sample { input, time, thread, stack, .. } = sample;
         let id = match style.is_per_cpu {
             true if sample.is_off_cpu => return Ok(()),
-            true => {
-                sample.cpu.context("--percpu-samples needs a recording, not a protobuf trace")?
-            }
+            true => sample
+                .cpu
+                .context("--percpu-samples needs each sample's CPU, which this input lacks")?,
             false => catalog[thread].tid,
         };
         let track = keys.intern((input, id)).index();

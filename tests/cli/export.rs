@@ -169,6 +169,31 @@ fn mistakes_are_explained_and_lose_nothing() {
     assert_eq!(scratch.read("old.svg"), b"old");
 }
 
+/// Keeps two exports waiting for their input until the later one, on a terminal, shows progress.
+#[cfg(unix)]
+const SLOW_INPUT: &str = "import os, pty, subprocess as sp, sys
+screen, terminal = pty.openpty()
+def start(stderr):
+    command = [sys.argv[1], 'export', '--format', 'folded', '-i', '-']
+    return sp.Popen(command, stdin=sp.PIPE, stdout=sp.PIPE, stderr=stderr, env={})
+piped, shown = start(sp.PIPE), start(terminal)
+print(os.read(screen, 21).decode())
+data = open('perf.data', 'rb').read()
+print(len(shown.communicate(data)[0].splitlines()), piped.communicate(data)[1])";
+
+#[cfg(unix)]
+#[test]
+fn only_a_terminal_sees_progress() {
+    let scratch = scratch_with(&small());
+    scratch.write("slow.py", SLOW_INPUT);
+    let line = format!("60 python3 slow.py '{}'", crate::harness::SIMPLEPERF);
+    require!(tool("python3"));
+    assert_eq!(
+        scratch.exec(require!(tool("timeout")), &line).ok(),
+        "Reading -: 0 samples,\n4 b''\n"
+    );
+}
+
 /// Clicks, types and presses a key, and notes what the picture then shows.
 const BROWSER_STEPS: &str = r#"<script><![CDATA[
 const seen = [];

@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 use regex_lite::Regex;
 
 use super::{Addresses, Facts, Item, Options, Profile, StackId, Unwinding};
+use crate::perfdata::SampleType;
 use crate::progress::Progress;
 
 pub use catalog::{
@@ -62,6 +63,7 @@ pub struct Sample {
     pub thread: ThreadId,
     /// In [`Catalog::stacks`], and never empty.
     pub stack: StackId,
+    /// A protobuf trace does not say, nor by default does Linux perf.
     pub cpu: Option<u32>,
     /// Whether the thread was waiting from `time` on, for `weight` nanoseconds.
     pub is_off_cpu: bool,
@@ -127,6 +129,8 @@ fn read_one(
 ) -> Result<()> {
     let mut off_cpu = OffCpu::new(&profile.facts, config.off_cpu)?;
     let events = wanted_events(&profile.facts, config, &off_cpu, catalog)?;
+    let mut attrs = profile.facts.events.iter().flat_map(|event| event.attr);
+    let has_cpu = attrs.all(|attr| attr.sample_type.contains(SampleType::CPU));
     let input = catalog.inputs.len();
     catalog.inputs.push(Input {
         facts: profile.facts.clone(),
@@ -164,7 +168,7 @@ fn read_one(
                     weight: taken.period,
                     thread: shaper.thread(pid, tid, taken.thread_name, tables, catalog),
                     stack,
-                    cpu: taken.record.map(|record| record.cpu),
+                    cpu: taken.record.filter(|_| has_cpu).map(|record| record.cpu),
                     is_off_cpu: off_cpu.is_wait(taken.event),
                 };
                 if sample.is_off_cpu {
