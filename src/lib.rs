@@ -17,6 +17,8 @@ mod cpu_list;
 mod csv;
 mod demangle;
 #[cfg(feature = "views")]
+mod device;
+#[cfg(feature = "views")]
 mod diff;
 mod events;
 mod export;

@@ -42,6 +42,12 @@ impl StagedFile {
         Ok((StagedFile { target, temporary: Some(temporary) }, file))
     }
 
+    /// Where it is now, for another program to write.
+    #[cfg(feature = "views")]
+    pub fn path(&self) -> &Path {
+        self.temporary.as_ref().unwrap_or(&self.target)
+    }
+
     /// Gives the file its real name. It may go on being written.
     pub fn commit(&mut self) -> Result<()> {
         if let Some(temporary) = &self.temporary {

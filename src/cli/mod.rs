@@ -2,9 +2,13 @@
 
 #[cfg(feature = "views")]
 mod annotate;
+#[cfg(feature = "views")]
+mod binary_cache;
 #[cfg(perf_events)]
 mod cpu_usage;
 mod debug_unwind;
+#[cfg(feature = "views")]
+mod device;
 #[cfg(feature = "views")]
 mod diff;
 mod dump;
@@ -29,6 +33,8 @@ mod report_html;
 mod report_sample;
 #[cfg(perf_events)]
 mod sampling;
+#[cfg(any(perf_events, feature = "views"))]
+mod show;
 #[cfg(perf_events)]
 mod stat;
 mod trace_sched;
@@ -79,9 +85,13 @@ struct Cli {
 enum Command {
     #[cfg(feature = "views")]
     Annotate(Box<annotate::Args>),
+    #[cfg(feature = "views")]
+    BinaryCache(binary_cache::Args),
     #[cfg(perf_events)]
     CpuUsage(cpu_usage::Args),
     DebugUnwind(debug_unwind::Args),
+    #[cfg(feature = "views")]
+    Device(Box<device::Args>),
     #[cfg(feature = "views")]
     Diff(Box<diff::Args>),
     Dump(dump::Args),
@@ -90,7 +100,7 @@ enum Command {
     /// Print help for simpleperf or for one subcommand
     Help {
         /// The subcommand to explain
-        subcommand: Option<String>,
+        subcommand: Vec<String>,
     },
     Kmem(Box<kmem::Args>),
     Merge(merge::Args),
@@ -133,6 +143,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
     let words: Vec<OsString> = args.into_iter().collect();
+    #[cfg(feature = "views")]
+    let words = device::respell_script_options(words);
     let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
@@ -143,21 +155,26 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     // Subcommands whose flags depend on their order read it from `_matches`.
     let (Some(command), Some((_, _matches)), false) = (cli.command, matches.subcommand(), cli.help)
     else {
-        print_help(matches.subcommand_name(), out)?;
+        let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+        print_help(&levels.map(|(name, _)| name.to_owned()).collect::<Vec<_>>(), out)?;
         return Ok(ExitCode::SUCCESS);
     };
     match command {
         #[cfg(feature = "views")]
         Command::Annotate(args) => annotate::run(*args, out)?,
+        #[cfg(feature = "views")]
+        Command::BinaryCache(args) => binary_cache::run(args)?,
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
+        #[cfg(feature = "views")]
+        Command::Device(args) => return device::run(*args, out),
         #[cfg(feature = "views")]
         Command::Diff(args) => return diff::run(*args, out),
         Command::Dump(args) => dump::run(args, out)?,
         #[cfg(feature = "views")]
         Command::Export(args) => export::run(*args, out)?,
-        Command::Help { subcommand } => print_help(subcommand.as_deref(), out)?,
+        Command::Help { subcommand } => print_help(&subcommand, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),
         Command::Merge(args) => merge::run(args)?,
         #[cfg(perf_events)]
@@ -192,15 +209,13 @@ fn command() -> clap::Command {
     command.mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
 }
 
-fn print_help(subcommand: Option<&str>, out: &mut dyn Write) -> Result<()> {
+fn print_help(subcommands: &[String], out: &mut dyn Write) -> Result<()> {
     let mut root = Cli::command();
     root.build();
-    let command = match subcommand {
-        Some(name) => root.find_subcommand_mut(name).with_context(|| {
-            format!("unknown subcommand '{name}'; `simpleperf help` lists them")
-        })?,
-        None => &mut root,
-    };
+    let command = subcommands.iter().try_fold(&mut root, |command, name| {
+        let unknown = || format!("unknown subcommand '{name}'; `simpleperf help` lists them");
+        command.find_subcommand_mut(name).with_context(unknown)
+    })?;
     Ok(write!(out, "{}", command.render_help())?)
 }
 

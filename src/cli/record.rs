@@ -2,25 +2,25 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{ArgMatches, ValueEnum};
+use clap::ArgMatches;
 
 use super::measure::{EventArgs, TargetArgs};
 use super::sampling::{FilterArgs, SamplingArgs, between};
-use super::{output, values};
+use super::show::{View, show};
+use super::values;
 use crate::collect::{self, Group, Selector};
 use crate::events::split_list;
-use crate::profile::Profile;
 use crate::record::{
     self, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling, Unwinding,
     When, branch,
 };
 use crate::sys::{self, Feature, Signals, system};
-use crate::{report, text, zstd};
+use crate::{text, zstd};
 
 /// Sample a command, running processes or the whole system into a file
 #[derive(clap::Args)]
@@ -137,12 +137,6 @@ struct OutputArgs {
     no_dump_kernel_symbols: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum View {
-    /// The head of `report`
-    Table,
-}
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Control")]
 struct ControlArgs {
@@ -237,7 +231,7 @@ pub fn run(
     let destination = Destination::File(args.output.validate(cmdline));
     let code = record::run(config, destination, &signals, out)?;
     drop(selector);
-    view.iter().try_for_each(|&view| show(view, &path, out))?;
+    view.iter().try_for_each(|&view| show(view, &path, None, out))?;
     Ok(ExitCode::from(code))
 }
 
@@ -330,17 +324,6 @@ impl OutputArgs {
             symfs: self.symfs,
             cmdline: words.map(|word| text::decode(word.as_encoded_bytes()).into_owned()).collect(),
             extra_meta: self.add_meta_info.into_iter().collect(),
-        }
-    }
-}
-
-fn show(view: View, recording: &Path, out: &mut dyn Write) -> Result<()> {
-    const ROWS: usize = 20;
-    match view {
-        View::Table => {
-            let mut profile = Profile::open(recording, Default::default())?;
-            let config = report::Config { max_rows: ROWS, ..Default::default() };
-            output::write_text(None, out, |out| report::report(&mut profile, &config, out))
         }
     }
 }

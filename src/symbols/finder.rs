@@ -67,25 +67,10 @@ impl Finder {
     /// Indexes every ELF file under `folder` by its build id.
     pub fn add_symdir(&mut self, folder: &Path) -> Result<()> {
         ensure!(folder.is_dir(), "--symdir {} is not a folder", folder.display());
-        let (mut pending, mut seen) = (vec![folder.to_owned()], FxHashSet::default());
-        while let Some(folder) = pending.pop() {
-            // Links may lead in a circle.
-            let is_new = folder.canonicalize().is_ok_and(|real| seen.insert(real));
-            let Some(entries) = folder.read_dir().ok().filter(|_| is_new) else { continue };
-            let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-            paths.sort();
-            for path in paths {
-                let name = path_text(&path);
-                if path.is_dir() {
-                    pending.push(path);
-                } else if let Ok(elf) = Elf::open(&name) {
-                    match elf.build_id() {
-                        Some(id) => self.by_build_id.entry(id).or_default().push(name),
-                        None => self.without_build_id.push(name),
-                    }
-                }
-            }
-        }
+        visit_binaries(folder, |Binary { elf, path }| match elf.build_id() {
+            Some(id) => self.by_build_id.entry(id).or_default().push(path),
+            None => self.without_build_id.push(path),
+        });
         Ok(())
     }
 
@@ -169,6 +154,26 @@ impl Finder {
             candidates.filter(|it| it.rsplit(['/', '\\']).next() == name).max_by_key(shared_end);
         let best = best.with_context(|| format!("no --symdir holds a file named like {path}"))?;
         Ok(Binary { elf: Elf::open(best)?, path: best.clone() })
+    }
+}
+
+/// Calls `visit` with every ELF file under `folder`.
+pub fn visit_binaries(folder: &Path, mut visit: impl FnMut(Binary)) {
+    let (mut pending, mut seen) = (vec![folder.to_owned()], FxHashSet::default());
+    while let Some(folder) = pending.pop() {
+        // Links may lead in a circle.
+        let is_new = folder.canonicalize().is_ok_and(|real| seen.insert(real));
+        let Some(entries) = folder.read_dir().ok().filter(|_| is_new) else { continue };
+        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        for path in paths {
+            let name = path_text(&path);
+            if path.is_dir() {
+                pending.push(path);
+            } else if let Ok(elf) = Elf::open(&name) {
+                visit(Binary { elf, path: name });
+            }
+        }
     }
 }
 

@@ -5,6 +5,8 @@ mod kernel;
 mod libraries;
 mod library;
 
+#[cfg(feature = "views")]
+pub use finder::visit_binaries;
 pub use finder::{Binary, Finder};
 pub use kernel::{KERNEL_PATH, running_kernel_build_id};
 pub use libraries::{ANONYMOUS_PATH, Libraries, LibraryId, Location, Mapping, SymbolOptions};

@@ -6,6 +6,8 @@ mod harness;
 mod annotate;
 #[cfg(perf_events)]
 mod cpu_usage;
+#[cfg(all(unix, feature = "views"))]
+mod device;
 #[cfg(feature = "views")]
 mod diff;
 #[cfg(feature = "views")]

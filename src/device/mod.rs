@@ -1,0 +1,19 @@
+//! Driving a phone from the host. Everything here goes through the `adb` program.
+
+mod adb;
+mod app;
+pub mod cache;
+pub mod detached;
+mod native_libs;
+mod phone;
+mod recording;
+pub mod self_profiling;
+mod shell;
+mod tether;
+
+pub use adb::Adb;
+pub use app::{App, Launch};
+pub use phone::Phone;
+pub use recording::{Plan, Target, record};
+pub use shell::split_words;
+pub use tether::run;
