@@ -13,6 +13,13 @@ for (let run = 0; run < RUNS; run++) {
   const browser = await launch();
   const { page, check, drawnAfter } = await load(browser, file);
   (times["first drawn"] ??= []).push(drawnAfter);
+  // Unlike the clock, this hardly depends on what else the machine is doing.
+  const session = await browser.newBrowserCDPSession();
+  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  const renderers = processInfo.filter((it) => it.type === "renderer");
+  (times["CPU time of the page's process until then"] ??= []).push(
+    1000 * Math.max(...renderers.map((it) => it.cpuTime)),
+  );
   const steps = {
     "select a range": "t ArrowRight",
     "clear it": "Escape",
