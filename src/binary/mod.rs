@@ -1,6 +1,7 @@
-//! Reading the files that hold code and names: ELF, APK, kallsyms, perf maps and ProGuard maps.
+//! Reading the files that hold code and names: ELF, APK, dex, kallsyms, perf maps and ProGuard maps.
 
 pub mod apk;
+pub mod dex;
 mod elf;
 mod lines;
 mod proguard;

@@ -38,6 +38,7 @@ enum Category {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     if args.show_features {
+        collect::allow_profiling()?;
         let features = [
             (Feature::DwarfStacks, "dwarf-based-call-graph"),
             (Feature::TraceOffCpu, "trace-offcpu"),

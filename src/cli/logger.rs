@@ -1,9 +1,14 @@
 //! Log lines on standard error, with the prefix that callers of simpleperf match on.
 
 use std::io::Write;
+#[cfg(perf_events)]
+use std::sync::OnceLock;
 
 use clap::ValueEnum;
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+#[cfg(perf_events)]
+use crate::sys::logd::Logd;
 
 /// The least severe kind of message to print.
 #[derive(Clone, Copy, ValueEnum)]
@@ -18,12 +23,21 @@ pub enum Severity {
 
 struct Logger;
 
+#[cfg(perf_events)]
+static LOGD: OnceLock<Logd> = OnceLock::new();
+
 impl Log for Logger {
     fn enabled(&self, _: &Metadata) -> bool {
         true
     }
 
     fn log(&self, record: &Record) {
+        #[cfg(perf_events)]
+        if let Some(logd) = LOGD.get()
+            && logd.write(record.level(), "simpleperf", &record.args().to_string()).is_ok()
+        {
+            return;
+        }
         let letter = match record.level() {
             Level::Trace => 'V',
             Level::Debug => 'D',
@@ -40,6 +54,14 @@ impl Log for Logger {
     }
 
     fn flush(&self) {}
+}
+
+/// Sends messages to Android's log from now on, where there is one.
+pub fn use_android_buffer() {
+    #[cfg(perf_events)]
+    if let Ok(logd) = Logd::connect() {
+        let _ = LOGD.set(logd);
+    }
 }
 
 /// Installs the logger, or changes its level if it is installed already.

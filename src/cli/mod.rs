@@ -2,8 +2,14 @@
 
 #[cfg(feature = "views")]
 mod annotate;
+#[cfg(perf_events)]
+mod api;
+#[cfg(perf_events)]
+mod app;
 #[cfg(feature = "views")]
 mod binary_cache;
+#[cfg(perf_events)]
+mod boot_record;
 #[cfg(perf_events)]
 mod cpu_usage;
 mod debug_unwind;
@@ -76,6 +82,10 @@ struct Cli {
     #[arg(long, value_name = "LEVEL", global = true, help_heading = "Common options")]
     log: Option<Severity>,
 
+    /// Send messages to Android's log where there is one, and not to standard error
+    #[arg(long, global = true, help_heading = "Common options")]
+    log_to_android_buffer: bool,
+
     /// Print the version
     #[arg(long, global = true, help_heading = "Common options")]
     version: bool,
@@ -87,6 +97,12 @@ enum Command {
     Annotate(Box<annotate::Args>),
     #[cfg(feature = "views")]
     BinaryCache(binary_cache::Args),
+    #[cfg(perf_events)]
+    ApiCollect(api::CollectArgs),
+    #[cfg(perf_events)]
+    ApiPrepare(api::PrepareArgs),
+    #[cfg(perf_events)]
+    BootRecord(boot_record::Args),
     #[cfg(perf_events)]
     CpuUsage(cpu_usage::Args),
     DebugUnwind(debug_unwind::Args),
@@ -148,6 +164,9 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
+    if cli.log_to_android_buffer {
+        logger::use_android_buffer();
+    }
     if cli.version {
         log::info!("Simpleperf version {}", env!("CARGO_PKG_VERSION"));
         return Ok(ExitCode::SUCCESS);
@@ -164,6 +183,12 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Annotate(args) => annotate::run(*args, out)?,
         #[cfg(feature = "views")]
         Command::BinaryCache(args) => binary_cache::run(args)?,
+        #[cfg(perf_events)]
+        Command::ApiCollect(args) => api::collect(args, _matches)?,
+        #[cfg(perf_events)]
+        Command::ApiPrepare(args) => api::prepare(args)?,
+        #[cfg(perf_events)]
+        Command::BootRecord(args) => return boot_record::run(args, out),
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,

@@ -1,6 +1,7 @@
 //! `simpleperf record`
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 
+use super::app::{self, AppArgs, Transient};
 use super::measure::{EventArgs, TargetArgs};
 use super::sampling::{FilterArgs, SamplingArgs, between};
 use super::show::{View, show};
@@ -19,7 +21,8 @@ use crate::record::{
     self, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling, Unwinding,
     When, branch,
 };
-use crate::sys::{self, Feature, Signals, system};
+use crate::sys::android::Android;
+use crate::sys::{self, Feature, system};
 use crate::{text, zstd};
 
 /// Sample a command, running processes or the whole system into a file
@@ -31,6 +34,8 @@ use crate::{text, zstd};
 pub struct Args {
     #[command(flatten)]
     targets: TargetArgs,
+    #[command(flatten)]
+    app: AppArgs,
     #[command(flatten)]
     events: EventArgs,
     #[command(flatten)]
@@ -188,7 +193,7 @@ fn key_and_value(text: &str) -> Result<(String, String)> {
 
 /// `cmdline` is the whole command line, which the file keeps.
 pub fn run(
-    args: Args,
+    mut args: Args,
     matches: &ArgMatches,
     cmdline: &[OsString],
     out: &mut dyn Write,
@@ -197,16 +202,35 @@ pub fn run(
     let take = |fd| {
         system::inherited_file(fd).with_context(|| format!("--start_profiling_fd {fd} is not open"))
     };
-    let start_notice = args.control.start_profiling_fd.map(take).transpose()?;
-    let signals = Signals::install()?;
+    let is_ours = args.app.out_of_reach().is_none();
+    let start_notice = args.control.start_profiling_fd.filter(|_| is_ours).map(take).transpose()?;
+    let (signals, out_file) = args.app.connect()?;
     if args.control.exit_with_parent {
         sys::exit_with_parent();
     }
-    let targets = args.targets.targets()?;
     collect::check_access()?;
+    let android = Android::detect()?;
+    if let Some(android) = android.as_ref().filter(|_| !args.app.in_app) {
+        args.sampling.request_limits(android, args.control.cpu_percent);
+    }
+    if let Some(package) = args.app.out_of_reach() {
+        let fill = |file: &File| {
+            app::delegate(package, "record", matches, &["--report"], Some(file), &signals)
+        };
+        out_file.map_or_else(|| app::replace(&args.output.path, fill), |file| fill(&file))?;
+        args.output.report.iter().try_for_each(|&view| show(view, &args.output.path, None, out))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    // The passes that finish a recording need a file that they can read and replace.
+    let _transient = out_file.is_some().then(|| {
+        args.output.path = format!("TemporaryFile-{}.data", std::process::id()).into();
+        Transient(args.output.path.clone())
+    });
+    args.output.add_meta_info.splice(..0, args.app.facts(android.as_ref()));
     let mut selector = args.events.selector()?;
     let sampling = choose_sampling(&args, matches, &mut selector)?;
     let unwinding = args.unwinding.validate(sampling.call_graph)?;
+    let targets = args.app.targets(&args.targets, &signals)?;
 
     let (filter, uids) = args.filter.filters();
     let (view, path) = (args.output.report, args.output.path.clone());
@@ -229,7 +253,11 @@ pub fn run(
         },
     };
     let destination = Destination::File(args.output.validate(cmdline));
-    let code = record::run(config, destination, &signals, out)?;
+    let code = record::run(config, destination, &signals, out);
+    if let (Some(mut file), Ok(mut recording)) = (out_file, File::open(&path)) {
+        std::io::copy(&mut recording, &mut file).context("cannot write to --out-fd")?;
+    }
+    let code = code?;
     drop(selector);
     view.iter().try_for_each(|&view| show(view, &path, None, out))?;
     Ok(ExitCode::from(code))

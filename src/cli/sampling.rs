@@ -10,7 +10,8 @@ use crate::arch::Arch;
 use crate::collect::{Group, Selector};
 use crate::process::{SampleFilter, Selection};
 use crate::record::{Buffers, CallGraph, Clock, Rate, Sampling};
-use crate::sys::Feature;
+use crate::sys::android::{Android, Limits};
+use crate::sys::{Feature, system};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
@@ -107,6 +108,22 @@ fn clock(text: &str) -> Result<Clock> {
 }
 
 impl SamplingArgs {
+    /// Asks Android for limits that fit. Root changes them itself, and only while it records.
+    pub fn request_limits(&self, android: &Android, cpu_percent: Option<u64>) {
+        if system::is_root() {
+            return;
+        }
+        let ring_kb = (self.ring_pages.unwrap_or(1024) as u64 + 1)
+            .saturating_mul(system::page_size() as u64 / 1024);
+        let last_cpu = system::online_cpus().ok().and_then(|cpus| cpus.last().copied());
+        let limits = Limits {
+            sample_rate: self.frequency.iter().copied().fold(4000, u64::max),
+            cpu_percent: cpu_percent.unwrap_or(25),
+            locked_kb: ring_kb.saturating_mul(u64::from(last_cpu.unwrap_or(0)) + 1),
+        };
+        android.request(limits).unwrap_or_else(|error| log::warn!("{error:#}"));
+    }
+
     /// The events with their rates. With none named, it is cycles, unless the caller `needs_clock`.
     pub fn choose(
         &self,

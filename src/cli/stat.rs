@@ -1,19 +1,21 @@
 //! The flags of `stat`.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgAction, ArgMatches};
 
+use super::app::{self, AppArgs};
 use super::measure::{EventArgs, TargetArgs};
 use super::values;
 use crate::collect::{self, Event, Group, Running, Selector, Targets, trial};
 use crate::events::EventSpec;
 use crate::stat::{self, Config, Format, Layout, SortKey};
-use crate::sys::{self, Feature, Signals, devfreq, system};
+use crate::sys::{self, Feature, devfreq, system};
 
 const DEFAULT_EVENTS: [&str; 9] = [
     "cpu-cycles",
@@ -46,6 +48,9 @@ const DETAILED_EVENTS: [&[&str]; 3] = [
 pub struct Args {
     #[command(flatten)]
     targets: TargetArgs,
+
+    #[command(flatten)]
+    app: AppArgs,
 
     /// Also count threads that start later, each by itself
     #[arg(long, requires_all = ["per_thread", "no_inherit"])]
@@ -143,18 +148,26 @@ pub fn run(args: Args, matches: &ArgMatches, out: &mut dyn Write) -> Result<Exit
         print_hardware_counters(out)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let signals = Signals::install()?;
+    let (signals, mut out_file) = args.app.connect()?;
     // When `adb shell` goes away, so should we.
     sys::exit_with_parent();
-    let targets = match args.targets.targets()? {
+    if let Some(package) = args.app.out_of_reach() {
+        let create = |path: &PathBuf| {
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))
+        };
+        let file = args.report.output.as_ref().map(create).transpose()?.or(out_file);
+        app::delegate(package, "stat", matches, &[], file.as_ref(), &signals)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let _governors = args.use_devfreq_counters.then(devfreq::release_counters).transpose()?;
+    let mut selector = args.events.selector()?;
+    let (groups, unsupported) = choose_events(&args, matches, &mut selector)?;
+    let targets = match args.app.targets(&args.targets, &signals)? {
         Some(Targets::System) if args.report.per_thread => {
             Some(Targets::Running(Running { everyone: true, ..Running::default() }))
         }
         targets => targets,
     };
-    let _governors = args.use_devfreq_counters.then(devfreq::release_counters).transpose()?;
-    let mut selector = args.events.selector()?;
-    let (groups, unsupported) = choose_events(&args, matches, &mut selector)?;
 
     let report = args.report;
     let uses_our_own_flags =
@@ -186,6 +199,7 @@ pub fn run(args: Args, matches: &ArgMatches, out: &mut dyn Write) -> Result<Exit
         verbose: report.verbose,
         output: report.output,
     };
+    let out: &mut dyn Write = if let Some(file) = &mut out_file { file } else { out };
     stat::run(&config, &signals, out).map(ExitCode::from)
 }
 

@@ -1,5 +1,6 @@
 //! Measuring what runs: choosing targets and events, opening the events, and reading them.
 
+pub mod app;
 mod counters;
 mod event_set;
 mod refusal;
@@ -11,7 +12,7 @@ pub mod trial;
 pub use self::{
     counters::{Counter, Counters, Thread},
     event_set::{Event, EventSet, Group, OpenEvent, Start},
-    refusal::check_access,
+    refusal::{allow_profiling, check_access},
     selector::Selector,
     targets::{Running, Targets},
 };

@@ -7,6 +7,7 @@ use anyhow::{Error, anyhow};
 use super::Event;
 use crate::events::{EventSpec, EventType, Reach};
 use crate::perfdata::{AttrFlags, event_type};
+use crate::sys::android::Android;
 use crate::sys::{Feature, PerfFd, Scope, procfs, sysctl, system};
 
 pub const PARANOID: &str = "kernel.perf_event_paranoid";
@@ -22,15 +23,22 @@ pub fn is_unsupported(error: &io::Error) -> bool {
 
 /// The command that sets `perf_event_paranoid` to `level`.
 pub fn paranoid_fix(level: i64) -> String {
-    if std::path::Path::new("/system/bin/setprop").exists() {
+    if Android::is_present() {
         "`adb shell setprop security.perf_harden 0`".to_owned()
     } else {
         format!("`sudo sysctl {PARANOID}={level}`")
     }
 }
 
-/// Fails, with the reason, if we may not open any event at all.
+/// On Android, turns on the profiling that users other than root are denied after a boot.
+pub fn allow_profiling() -> anyhow::Result<()> {
+    let android = if system::is_root() { None } else { Android::detect()? };
+    android.iter().try_for_each(Android::allow_profiling)
+}
+
+/// Does that, and fails, with the reason, if we still may not open any event at all.
 pub fn check_access() -> anyhow::Result<()> {
+    allow_profiling()?;
     let clock = EventType::new("cpu-clock", event_type::SOFTWARE, 0);
     let mut event = Event::from(EventSpec::from(clock));
     event.attr.flags |= AttrFlags::EXCLUDE_KERNEL;

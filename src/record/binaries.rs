@@ -3,8 +3,8 @@
 //! By the time a sample needs it, its path may lead to a newer build, to nothing, or, from outside
 //! the process's mount namespace, to something else altogether.
 
-use std::fs::{File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
 
@@ -108,7 +108,7 @@ impl Binaries {
 fn read_vdso(pid: u32) -> Option<Elf> {
     let map = procfs::maps(pid).ok()?.into_iter().find(|map| map.name == VDSO)?;
     let mut image = vec![0; (map.end - map.start) as usize];
-    File::open(format!("/proc/{pid}/mem")).ok()?.read_exact_at(&mut image, map.start).ok()?;
+    procfs::read_memory(pid, map.start, &mut image).ok()?;
     Elf::parse(image.into()).ok()
 }
 

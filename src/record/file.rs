@@ -15,7 +15,7 @@ use super::summary::Summary;
 use super::{CallGraph, Config, FailureDetail, Output, When, facts, kernel, rewrite, sampling};
 use crate::arch::Arch;
 use crate::collect::EventSet;
-use crate::perfdata::{self, AttrFlags, Feature, Features, MetaInfo, Recording, Writer, encode};
+use crate::perfdata::{self, Feature, Features, MetaInfo, Recording, Writer, encode};
 use crate::profile::{Detail, Naming, Resolver};
 use crate::staged_file::StagedFile;
 use crate::symbols::SymbolOptions;
@@ -64,8 +64,7 @@ impl RecordFile {
 
         // The scheduler's tracepoint fires in the kernel, even for those who asked to see none of it.
         let asked_for = events.len() - usize::from(config.sampling.off_cpu.is_some());
-        let hides_kernel =
-            events[..asked_for].iter().all(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL));
+        let hides_kernel = kernel::is_off_limits(&events[..asked_for]);
         let (kernel_regions, has_kernel_symbols) = kernel::regions_to_show(hides_kernel);
         let meta = facts::meta_info(config, output, &events, has_kernel_symbols);
         let features = facts::features(config, output, &events);
@@ -103,6 +102,7 @@ impl RecordFile {
             output.size_limit,
         );
         (store.shaping, store.user_chains) = (shaping, user_chains);
+        store.leaves_unwinding = config.unwinding.when == When::Never;
 
         let mut record = Vec::new();
         // Linux perf reads the feature, and most of Android's simpleperf only the record.

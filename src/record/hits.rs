@@ -8,6 +8,7 @@ use crate::binary::parse_perf_map;
 use crate::perfdata::{BuildIdEntry, Feature, Features, FileKind, FileSymbols, RecordedSymbol};
 use crate::profile::{Resolver, SymbolId};
 use crate::symbols::{Layout, LibraryId};
+use crate::sys::procfs;
 use crate::text;
 
 /// Where JIT compilers leave their `perf-PID.map`.
@@ -114,10 +115,17 @@ impl Hits {
             let name = format!("perf-{pid}.map");
             // A process in a container has a /tmp of its own.
             let roots = [format!("/proc/{pid}/root"), String::new()];
-            let mut paths = roots.iter().flat_map(|root| {
+            let in_app = procfs::process_name(*pid).map(|process| {
+                text::to_path(&format!(
+                    "/data/data/{}/{name}",
+                    process.split(':').next().unwrap_or("")
+                ))
+            });
+            let paths = roots.iter().flat_map(|root| {
                 SYMBOL_MAP_FOLDERS.map(|folder| text::to_path(&format!("{root}{folder}/{name}")))
             });
             let path = paths
+                .chain(in_app)
                 .find(|path| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= max_size));
             let Some(list) = path.and_then(|path| text::read_file(&path).ok()) else { continue };
             // The last line may be half written.

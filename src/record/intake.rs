@@ -3,10 +3,13 @@
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::art::{Art, Region};
 use super::binaries::Binaries;
 use super::kernel;
 use super::store::Store;
-use crate::perfdata::{Attr, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode};
+use crate::perfdata::{
+    Attr, AttrFlags, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode,
+};
 use crate::process::{SampleFilter, Selection};
 use crate::symbols::ANONYMOUS_PATH;
 use crate::sys::procfs;
@@ -20,6 +23,7 @@ pub struct Intake {
     uids: Selection<u32>,
     uid_verdicts: FxHashMap<u32, bool>,
     binaries: Binaries,
+    pub art: Art,
     /// The processes whose mappings the records so far tell in full.
     described: FxHashSet<u32>,
     /// The trailer for records that we make up: the first event's id, and the latest time.
@@ -42,6 +46,7 @@ impl Intake {
             uids,
             uid_verdicts: FxHashMap::default(),
             binaries: Binaries::default(),
+            art: Art::default(),
             described: FxHashSet::default(),
             trailer: SampleId { id: first_id, ..SampleId::default() },
             lost_in_kernel: 0,
@@ -50,6 +55,7 @@ impl Intake {
 
     /// Takes whole records that lie one after another.
     pub fn take_batch(&mut self, mut batch: &[u8]) -> Result<()> {
+        self.art.expect_news();
         while let Ok(header) = RecordHeader::parse(batch)
             && !self.store.is_full()
         {
@@ -67,12 +73,15 @@ impl Intake {
         let record = raw.parse()?;
         match record {
             Record::Sample(ref sample) if !self.admits(sample)? => return Ok(()),
+            Record::Sample(ref sample) => self.map_java_code(sample)?,
+            Record::Exit(task) if task.pid == task.tid => self.art.forget(task.pid),
             Record::Mmap(ref mmap) if !mmap.in_kernel => return self.map(mmap, &raw.sample_id()?),
             Record::Comm { pid, tid, name } => {
                 if raw.header.misc & AFTER_EXEC != 0 {
                     self.described.insert(pid);
                     self.uid_verdicts.remove(&pid);
                     self.store.forget_stack(tid);
+                    self.art.forget(pid);
                 }
                 // By now the process may have gone on to another name, or another program.
                 let is_current = || procfs::comm(pid).is_some_and(|now| now.as_bytes() == name);
@@ -86,6 +95,7 @@ impl Intake {
                 self.describe(task.parent_pid)?;
                 self.described.insert(task.pid);
                 self.uid_verdicts.remove(&task.pid);
+                self.art.fork(task.parent_pid, task.pid);
             }
             Record::Lost { count, .. } => {
                 self.lost_in_kernel += count;
@@ -112,6 +122,23 @@ impl Intake {
             && self.filter.admits(sample, self.store.processes()))
     }
 
+    fn map_java_code(&mut self, &Sample { pid, time, .. }: &Sample) -> Result<()> {
+        let is_arts_clock =
+            self.attr.has(AttrFlags::USE_CLOCKID) && self.attr.clockid == libc::CLOCK_MONOTONIC;
+        let news = self.art.news(pid, is_arts_clock.then_some(time), self.store.libraries());
+        for Region { start, end, offset: file_offset, prot, path } in news {
+            let (len, path) = (end - start, &*text::encode(path.as_bytes()));
+            let mmap =
+                Mmap { pid, tid: pid, start, len, file_offset, prot, path, ..Mmap::default() };
+            let mmap = Mmap { is_mmap2: true, ..mmap };
+            self.make_up(|out, attr, id| {
+                encode::mmap(out, &mmap, attr, &SampleId { pid, tid: pid, time, ..*id })
+            })?;
+            self.store.keep_for_unwinding(&mmap);
+        }
+        Ok(())
+    }
+
     /// Stores the record that `build` encodes.
     fn make_up(&mut self, build: impl FnOnce(&mut Vec<u8>, &Attr, &SampleId)) -> Result<()> {
         let mut bytes = Vec::new();
@@ -134,6 +161,9 @@ impl Intake {
     }
 
     fn map(&mut self, mmap: &Mmap, id: &SampleId) -> Result<()> {
+        if self.art.is_code_cache(mmap) {
+            return Ok(());
+        }
         let naming = self.binaries.name(mmap, self.store.libraries());
         let Some(naming) = naming else { return self.map_anonymous(mmap, id) };
         let path = text::encode(naming.path.as_bytes());
@@ -142,6 +172,7 @@ impl Intake {
             file_offset: mmap.file_offset.wrapping_sub(naming.offset),
             ..*mmap
         };
+        self.art.notice(&mmap, self.store.libraries());
         if self.store.has_mapping(&mmap) {
             return Ok(());
         }

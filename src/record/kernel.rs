@@ -7,7 +7,10 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use crate::build_id::BuildId;
+use crate::collect::Event;
+use crate::perfdata::AttrFlags;
 use crate::symbols::{KERNEL_PATH, running_kernel_build_id};
+use crate::sys::android::Android;
 use crate::sys::{Setting, sysctl, system};
 use crate::text;
 
@@ -24,6 +27,18 @@ fn reveal_addresses() -> Option<Setting> {
     let is_hidden = system::is_root() && sysctl("kernel.kptr_restrict") == Some(2);
     is_hidden
         .then(|| Setting::change(Path::new("/proc/sys/kernel/kptr_restrict"), "1", "2").ok())?
+}
+
+/// Whether samples of `events` must show nothing of the kernel.
+pub fn is_off_limits(events: &[&Event]) -> bool {
+    let is_excluded = events.iter().all(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL));
+    if !is_excluded && Android::hides_kernel() {
+        log::info!(
+            "Android shows the kernel only to root. With call stacks, time in it counts for the code that entered it; without, it is left out."
+        );
+        return true;
+    }
+    is_excluded
 }
 
 /// The text of `/proc/kallsyms`.

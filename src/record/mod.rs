@@ -4,6 +4,7 @@
 //! handed ([`intake`]), and unwinds, notes symbols and writes ([`store`]). A live
 //! view takes the place of the file at the very end ([`sink`]).
 
+mod art;
 mod binaries;
 mod chains;
 mod control;

@@ -7,6 +7,7 @@ use crate::collect::{Event, Group};
 use crate::events::{EventSpec, EventType};
 use crate::perfdata::{Attr, AttrFlags, ReadFormat, SampleId, SampleType, event_type};
 use crate::profile::EventInfo;
+use crate::sys::android::Android;
 use crate::sys::{Feature, Setting, raise_sysctl, sysctl};
 
 /// The bits of `branch_sample_type`.
@@ -125,6 +126,8 @@ impl Sampling {
         // All events get the same fields, since a record's layout must be known to find its event.
         let has_tracepoint =
             groups.iter().flat_map(|group| &group.events).any(|it| it.spec.event.is_tracepoint());
+        // The fields of tracepoints hold kernel addresses.
+        let has_tracepoint = has_tracepoint && !Android::hides_kernel();
         let mut listed = 0;
         for event in groups.iter_mut().flat_map(|group| &mut group.events) {
             self.set_fields(&mut event.attr, arch);

@@ -202,10 +202,12 @@ impl Session {
                 if matches!(self.targets, Targets::Running(_)) && !self.targets.are_alive() {
                     return Ok(());
                 }
+                self.intake.art.read_all(self.intake.store.libraries());
                 next_look = now + LIVENESS_INTERVAL;
             }
             if now >= next_checkpoint {
                 self.follow_hotplug()?;
+                self.intake.art.look_closely();
                 self.checkpoint(&mut saved)?;
                 next_checkpoint = now + CHECKPOINT_INTERVAL;
             }

@@ -13,7 +13,7 @@ use super::store::{Shaping, Store};
 use super::{CallGraph, Config, Output, facts, kernel};
 use crate::arch::Arch;
 use crate::collect::{Event, EventSet};
-use crate::perfdata::{self, AttrFlags, Features, MetaInfo, Writer, encode};
+use crate::perfdata::{self, Features, MetaInfo, Writer, encode};
 use crate::profile::{Detail, EventInfo, FrameId, Naming, Resolver, Sample, Tables};
 use crate::symbols::SymbolOptions;
 
@@ -96,7 +96,7 @@ pub fn feed(
     arch: Arch,
 ) -> Result<Intake> {
     let events: Vec<_> = set.events().take(listed_events).collect();
-    let hides_kernel = events.iter().all(|event| event.attr.has(AttrFlags::EXCLUDE_KERNEL));
+    let hides_kernel = kernel::is_off_limits(&events);
     let (kernel_regions, _) = kernel::regions_to_show(hides_kernel);
     let resolver = Resolver::new(symbols, Naming::default(), Detail::Symbols)?;
     view.begin(describe(&events))?;

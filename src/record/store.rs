@@ -31,13 +31,15 @@ pub struct Store {
     pub shaping: Shaping,
     /// Without it, samples keep any registers and stack.
     pub user_chains: Option<UserChains>,
+    /// Whether the file's reader is to unwind them.
+    pub leaves_unwinding: bool,
     pub samples: u64,
     size_limit: u64,
     resolver: Resolver,
     hits: Hits,
     /// Whether `/proc/kallsyms` is yet to be read, which waits for the first sample that needs it.
     awaits_kernel_symbols: bool,
-    failed_libraries: BTreeSet<LibraryId>,
+    embedded_libraries: BTreeSet<LibraryId>,
     chain: Vec<u64>,
     frames: Vec<FrameId>,
     record: Vec<u8>,
@@ -52,12 +54,13 @@ impl Store {
             sink,
             shaping: Shaping::default(),
             user_chains: None,
+            leaves_unwinding: false,
             samples: 0,
             size_limit: size_limit.unwrap_or(u64::MAX),
             resolver,
             awaits_kernel_symbols: true,
             hits,
-            failed_libraries: BTreeSet::new(),
+            embedded_libraries: BTreeSet::new(),
             chain: Vec::new(),
             frames: Vec::new(),
             record: Vec::new(),
@@ -99,6 +102,24 @@ impl Store {
     /// Takes note of a record without writing it.
     pub fn follow(&mut self, record: &Record) {
         self.resolver.apply(record);
+    }
+
+    /// A reader that unwinds needs to be told which files are dex files. Of Java code that was only
+    /// in memory, it needs a JIT's image and a dex file's every method.
+    pub fn keep_for_unwinding(&mut self, mmap: &Mmap) {
+        if !self.leaves_unwinding {
+            return;
+        }
+        let library = self.libraries().mapping(mmap).library;
+        let mut offsets = vec![0];
+        if mmap.prot == Mmap::PROT_JIT {
+            self.embedded_libraries.insert(library);
+        } else if !mmap.path.starts_with(b"/") {
+            offsets.extend(self.libraries().symbols(library).map(|method| method.start));
+        }
+        for offset in offsets {
+            self.resolver.frame(mmap.pid, mmap.start.wrapping_add(offset), Side::User);
+        }
     }
 
     pub fn forget_stack(&mut self, tid: u32) {
@@ -155,7 +176,7 @@ impl Store {
         if !self.record.is_empty() {
             self.sink.record(&self.record)?;
             let libraries = self.frames.iter().map(|&frame| self.resolver.tables[frame].library);
-            self.failed_libraries.extend(libraries.filter(|_| embeds_failures));
+            self.embedded_libraries.extend(libraries.filter(|_| embeds_failures));
         }
         self.samples += 1;
         if let Sink::Live(live) = &mut self.sink {
@@ -210,13 +231,13 @@ impl Store {
     /// Adds the sections about binaries to `features`.
     pub fn describe_binaries(&mut self, features: &mut Features) {
         self.hits.add_all(&mut self.resolver, features);
-        if self.shaping.embeds_failures {
+        if self.shaping.embeds_failures || !self.embedded_libraries.is_empty() {
             let libraries = &self.resolver.tables.libraries;
             let file = |&id: &LibraryId| {
                 Some((libraries[id].path.clone(), libraries.image(id)?.elf.bytes().clone()))
             };
             let files: Vec<(String, Bytes)> = self
-                .failed_libraries
+                .embedded_libraries
                 .iter()
                 .filter(|&&id| id != LibraryId::KERNEL)
                 .filter_map(file)

@@ -11,9 +11,11 @@ use super::finder::Found;
 use super::kernel::KernelSources;
 use super::{Binary, Finder, KERNEL_PATH, Layout, Library};
 use crate::binary::{
-    Elf, LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, parse_kallsyms, parse_perf_map,
+    Elf, LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, apk, dex, parse_kallsyms,
+    parse_perf_map,
 };
 use crate::build_id::BuildId;
+use crate::bytes::Bytes;
 use crate::intern::{Handle, handle};
 use crate::perfdata::{Features, FileKind, Mmap, Record};
 use crate::text;
@@ -281,6 +283,7 @@ impl Libraries {
             let binaries = self.binaries(id);
             let best = binaries.iter().find(|binary| binary.elf.has_symtab()).or(binaries.first());
             match (library.kind, best) {
+                (FileKind::Dex, _) => self.dex_symbols(library).unwrap_or_default().into(),
                 (FileKind::Kernel, None) => self.kernel.run_time_symbols(library.build_id),
                 (FileKind::Kernel, Some(binary)) => {
                     binary.elf.symbols(SymbolKinds::Functions).into()
@@ -292,6 +295,19 @@ impl Libraries {
                 (_, None) => Rc::default(),
             }
         })
+    }
+
+    fn dex_symbols(&self, library: &Library) -> Option<SymbolTable> {
+        let in_archive = apk::split_path(&library.path);
+        let path = in_archive.map_or(&*library.path, |(archive, _)| archive);
+        let mut paths = self.finder.in_symfs(path).into_iter().chain([path.to_owned()]);
+        let mut file = paths.find_map(|path| Bytes::map_file(&text::to_path(&path)).ok())?;
+        if let Some((_, entry)) = in_archive {
+            file = apk::entry_named(&file, entry).and_then(|entry| entry.contents()).ok()?;
+        }
+        let (table, outcome) = dex::symbols(&file, &library.dex_offsets);
+        outcome.unwrap_or_else(|error| log::warn!("cannot read {}: {error:#}", library.path));
+        Some(table)
     }
 
     /// Every symbol known for the library.

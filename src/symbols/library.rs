@@ -103,6 +103,15 @@ impl Library {
         self.table = Rc::new(table).into();
     }
 
+    /// Notes that a dex file begins at `offset`.
+    pub fn add_dex_file(&mut self, offset: u64) {
+        if let Err(place) = self.dex_offsets.binary_search(&offset) {
+            self.dex_offsets.insert(place, offset);
+            self.kind = FileKind::Dex;
+            self.table.take();
+        }
+    }
+
     /// Gives the binary, for one that cannot be opened by its path: the vDSO, a deleted file, or
     /// one in another mount namespace.
     pub fn set_binary(&mut self, binary: Binary) {

@@ -1,8 +1,10 @@
 //! The kernel's interfaces, each behind a safe type.
 
+pub mod android;
 pub mod devfreq;
 mod features;
 mod limits;
+pub mod logd;
 mod perf;
 mod probes;
 pub mod procfs;

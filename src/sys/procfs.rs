@@ -110,6 +110,17 @@ pub fn maps(pid: u32) -> io::Result<Vec<Map>> {
     Ok(read(pid, "maps")?.lines().filter_map(Map::parse).collect())
 }
 
+/// Fills `bytes` from a process's memory, without stopping it.
+pub fn read_memory(pid: u32, address: u64, bytes: &mut [u8]) -> io::Result<()> {
+    let fault = || io::Error::from_raw_os_error(libc::EFAULT);
+    let address = usize::try_from(address).map_err(|_| fault())?;
+    let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: the kernel writes only within `bytes`, and checks the other process's range.
+    let count = super::check(unsafe { libc::process_vm_readv(pid as _, &ours, 1, &theirs, 1, 0) })?;
+    if count as usize == bytes.len() { Ok(()) } else { Err(fault()) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

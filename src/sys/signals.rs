@@ -55,6 +55,16 @@ impl Signals {
         stop
     }
 
+    /// Makes it a request to stop when `file` becomes readable, or its other end is closed.
+    pub fn stop_when_readable(&self, file: File) -> io::Result<()> {
+        let watch = move || {
+            while wait_readable(&[file.as_fd()], None).is_ok_and(|ready| !ready[0]) {}
+            // SAFETY: it takes no pointer.
+            unsafe { libc::kill(libc::getpid(), SIGTERM) };
+        };
+        std::thread::Builder::new().spawn(watch).map(drop)
+    }
+
     /// Gives a forked child the signals that we were started with. Safe between fork and exec.
     pub(super) fn restore_in_child(&self) {
         // SAFETY: the mask is initialised, and the handlers are SIG_DFL or SIG_IGN.

@@ -100,6 +100,25 @@ pub fn raise_priority() {
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }
 
+/// Our real user.
+pub fn uid() -> u32 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::getuid() }
+}
+
+/// Keeps our memory from other processes of this user too.
+pub fn forbid_core_dumps() {
+    // SAFETY: this request takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
+}
+
+/// Lets the programs that we start inherit `fd`.
+pub fn leave_open_for_children(fd: std::os::fd::BorrowedFd) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    // SAFETY: the request takes no pointer.
+    check(unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFD, 0) }).map(drop)
+}
+
 /// Takes over a descriptor that our parent left open for us, and keeps it from our children.
 pub fn inherited_file(fd: i32) -> io::Result<std::fs::File> {
     // SAFETY: `fcntl` takes no pointer and fails unless `fd` is open. The copy is ours alone, and

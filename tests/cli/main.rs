@@ -5,6 +5,8 @@ mod harness;
 #[cfg(all(perf_events, feature = "views"))]
 mod annotate;
 #[cfg(perf_events)]
+mod app;
+#[cfg(perf_events)]
 mod cpu_usage;
 #[cfg(all(unix, feature = "views"))]
 mod device;

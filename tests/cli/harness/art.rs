@@ -46,3 +46,26 @@ fn apk(padding: usize) -> Vec<u8> {
     }
     archive.finish().unwrap()
 }
+
+/// The Java methods in each sample of `file`, outermost first.
+pub fn stacks(scratch: &Scratch, file: &str) -> Vec<Vec<String>> {
+    let samples = scratch.ok(&format!("report-sample --show-callchain -i {file}"));
+    let methods = |sample: &str| {
+        let symbols = sample.lines().filter_map(|line| line.trim().strip_prefix("symbol: "));
+        let java = symbols.filter(|name| name.starts_with("com.") || name.starts_with("java."));
+        java.rev().map(str::to_owned).collect()
+    };
+    samples.split("sample:").skip(1).map(methods).collect()
+}
+
+/// Asserts that most of `stacks` are in Java code, that each is a beginning of [`METHODS`], and
+/// that some have them all.
+#[track_caller]
+pub fn assert_whole(stacks: &[Vec<String>]) {
+    let in_java = stacks.iter().filter(|stack| !stack.is_empty()).count();
+    assert!(2 * in_java > stacks.len(), "{in_java} of {} samples are in Java", stacks.len());
+    for stack in stacks {
+        assert_eq!(stack[..], METHODS[..stack.len()]);
+    }
+    assert!(stacks.iter().any(|stack| stack.len() == METHODS.len()));
+}

@@ -19,7 +19,7 @@ pub struct Android<'a>(&'a Device);
 impl Android<'_> {
     pub fn boot(device: &Device) -> Android<'_> {
         let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/device/android");
-        for script in ["am", "android", "cmd", "logcat", "pm"] {
+        for script in ["am", "android", "chcon", "cmd", "logcat", "pm"] {
             let contents = std::fs::read(sources.join(script)).unwrap();
             device.host.write(&format!("stand-ins/{script}"), contents);
         }
