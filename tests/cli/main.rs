@@ -15,6 +15,7 @@ mod diff;
 #[cfg(feature = "views")]
 mod export;
 mod frame;
+mod layers;
 #[cfg(perf_events)]
 mod list;
 #[cfg(perf_events)]

@@ -45,7 +45,7 @@ fn finds_the_split(recorder: &str, isas: &[Isa]) {
             assert_within!(report.under("_start"), 98.0..=100.0, case);
             if device.binary("reference").is_ok() {
                 assert_eq!(
-                    device.ok(User::Root, "reference report --children"),
+                    device.ok(user, "reference report --children"),
                     device.host.ok("report --children"),
                     "{case:?}"
                 );
@@ -201,7 +201,7 @@ fn the_recorder_alone_gets_a_real_time_priority() {
 #[test]
 fn tracefs_is_mounted_when_root_needs_it() {
     let device = require!(Device::connect());
-    let line = "simpleperf record -e sched:sched_process_exit true";
+    let line = "simpleperf record -e sched:sched_process_exec true";
     let unmounted = format!("unshare -m sh -c 'umount /sys/kernel/tracing && {line}'");
     assert_eq!(number_after(&device.run(User::Root, &unmounted).stderr, "Samples recorded: "), 1);
 }

@@ -1,0 +1,21 @@
+//! `cargo bench [-- FILTER]`: our cost beside that of each peer that is present, as ratios.
+//! `docs/performance.md` explains the work and has the figures.
+
+#[cfg(perf_events)]
+mod measure;
+#[cfg(perf_events)]
+mod recording;
+#[cfg(perf_events)]
+mod reporting;
+
+#[cfg(perf_events)]
+fn main() -> anyhow::Result<()> {
+    let bench = measure::Bench::new()?;
+    reporting::run(&bench)?;
+    recording::run(&bench)
+}
+
+#[cfg(not(perf_events))]
+fn main() {
+    println!("the benchmarks need Linux");
+}
