@@ -24,3 +24,17 @@ fn the_arm64_binary_starts() {
 fn the_arm_binary_starts() {
     starts("simpleperf32");
 }
+
+#[test]
+fn the_arm_binary_reads_a_file_of_over_4_gib() {
+    let device = require!(Device::connect());
+    require!(device.binary("simpleperf32"));
+    let (start, end, end_offset) = crate::harness::made_up::MadeUp::huge();
+    for (name, bytes) in [("perf.data", start), ("end", end)] {
+        device.host.write(name, bytes);
+        device.push(name);
+    }
+    let line =
+        format!("truncate -s {end_offset} perf.data && cat end >>perf.data && simpleperf32 report");
+    assert_has!(device.ok(User::Root, &line), "Samples: 2\n");
+}

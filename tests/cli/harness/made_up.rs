@@ -182,6 +182,24 @@ impl MadeUp {
         ])
     }
 
+    /// A file of over 4 GiB with two samples, as its start and its end. Zeros lie between
+    /// the two, up to the offset that comes last.
+    pub fn huge() -> (Vec<u8>, Vec<u8>, u64) {
+        const TRACE_SIZE: u64 = 5 << 30;
+        let mut file = MadeUp::new("app");
+        file.features.clear();
+        file.map(0x1000, 0x1000, "/main").sample(1, &[0x1010]).record(
+            71,
+            0,
+            &words(&[TRACE_SIZE, 0, 0, 0, 0]),
+        );
+        let start_len = file.bytes().len();
+        let mut start = file.sample(1, &[0x1010]).bytes();
+        start[48..56].copy_from_slice(&(file.data.len() as u64 + TRACE_SIZE).to_le_bytes());
+        let end = start.split_off(start_len);
+        (start, end, start_len as u64 + TRACE_SIZE)
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         const SAMPLE_ID: u8 = 0x40;
         let ids =

@@ -176,3 +176,13 @@ fn a_failure_leaves_the_earlier_output_and_no_input_is_overwritten() {
     }
     assert_eq!((dir.read("out"), dir.path("").read_dir().unwrap().count()), (b"earlier".into(), 4));
 }
+
+#[test]
+fn a_file_of_over_4_gib_is_read_to_its_end() {
+    let (dir, (start, end, end_offset)) = (Scratch::new(), MadeUp::huge());
+    let mut file =
+        std::fs::File::options().append(true).open(dir.write("perf.data", start)).unwrap();
+    file.set_len(end_offset).unwrap();
+    file.write_all(&end).unwrap();
+    assert_eq!(dir.report("").samples(), 2);
+}
