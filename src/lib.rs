@@ -3,7 +3,8 @@
 //! The product is the command line, which [`cli::main`] runs. `docs/architecture.md` shows the
 //! modules behind it and the way data flows through them.
 
-#![allow(dead_code, unused_imports, unused_macros)]
+// Shared modules have parts that only the recorder, or only the views, make use of.
+#![cfg_attr(not(all(perf_events, feature = "views")), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "views")]
 mod annotate;

@@ -12,6 +12,7 @@ use super::output;
 use super::view::ViewArgs;
 use crate::annotate;
 use crate::export::html::{self, Config};
+use crate::symbols::SymbolOptions;
 
 /// The page scrolls, so it can afford most functions whole.
 const SOURCE_CONTEXT: usize = 12;
@@ -90,9 +91,11 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Writes the report on `recording` to `page`, with no options.
-pub fn write_page(recording: &Path, page: &Path) -> Result<()> {
+pub fn write_page(recording: &Path, symbols: SymbolOptions, page: &Path) -> Result<()> {
     output::check_apart(Some(page), recording)?;
-    write(&[recording.to_owned()], Config::default(), page)
+    let mut config = Config::default();
+    config.samples.options.symbols = symbols;
+    write(&[recording.to_owned()], config, page)
 }
 
 fn write(inputs: &[PathBuf], config: Config, page: &Path) -> Result<()> {

@@ -14,6 +14,12 @@ use crate::report;
 pub enum View {
     /// The head of `report`
     Table,
+    /// The page of `report-html`, beside the recording
+    #[cfg(feature = "views")]
+    Html,
+    /// A flame graph, beside the recording
+    #[cfg(feature = "views")]
+    Flamegraph,
 }
 
 /// `symfs` holds the binaries of a recording that was made elsewhere.
@@ -26,6 +32,19 @@ pub fn show(view: View, recording: &Path, symfs: Option<&Path>, out: &mut dyn Wr
             let mut profile = Profile::open(recording, options)?;
             let config = report::Config { max_rows: ROWS, ..Default::default() };
             output::write_text(None, out, |out| report::report(&mut profile, &config, out))
+        }
+        #[cfg(feature = "views")]
+        View::Html => super::report_html::write_page(
+            recording,
+            options.symbols,
+            &recording.with_extension("html"),
+        ),
+        #[cfg(feature = "views")]
+        View::Flamegraph => {
+            let svg = recording.with_extension("svg");
+            super::export::write_flamegraph(recording, options.symbols, &svg)?;
+            log::info!("Flame graph generated at '{}'.", svg.display());
+            Ok(())
         }
     }
 }

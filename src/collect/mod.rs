@@ -8,7 +8,6 @@ mod selector;
 mod targets;
 pub mod trial;
 
-#[allow(unused_imports)]
 pub use self::{
     counters::{Counter, Counters, Thread},
     event_set::{Event, EventSet, Group, OpenEvent, Start},

@@ -10,7 +10,6 @@ mod spec;
 mod tracepoints;
 mod tracing_data;
 
-#[allow(unused_imports)]
 pub use self::{
     builtin::builtin_name,
     catalog::Catalog,

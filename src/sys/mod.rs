@@ -16,7 +16,6 @@ mod terminal;
 pub mod tracefs;
 mod workload;
 
-#[allow(unused_imports)]
 pub use self::{
     features::Feature,
     limits::RaisedFileLimit,

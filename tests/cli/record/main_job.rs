@@ -43,6 +43,17 @@ fn the_report_can_follow_at_once() {
     assert!(first_row.ends_with("heavy") && dir.ok("report").starts_with(&head), "{head}");
 }
 
+#[cfg(feature = "views")]
+#[test]
+fn so_can_a_page_or_a_flame_graph() {
+    let dir = require!(set_up());
+    for (view, file) in [("html", "run.html"), ("flamegraph", "run.svg")] {
+        assert_has!(dir.record(&format!("-g -o run.data --report={view} ./split 10")), file);
+    }
+    assert!(dir.read("run.html").to_ascii_lowercase().starts_with(b"<!doctype html>"));
+    assert_has!(String::from_utf8(dir.read("run.svg")).unwrap(), "heavy");
+}
+
 #[test]
 fn python_is_unwound_to_its_first_frame() {
     require!(harness::perf_events());
