@@ -8,8 +8,8 @@ mod proguard;
 mod symbol_lists;
 mod symbol_table;
 
-pub use elf::{Elf, Section, Segment, SymbolKinds};
+pub use elf::{Elf, SymbolKinds};
 pub use lines::{LineTable, SourceFrame};
-pub use proguard::{OriginalMethod, ProguardMap};
+pub use proguard::ProguardMap;
 pub use symbol_lists::{parse_kallsyms, parse_perf_map};
 pub use symbol_table::{Symbol, SymbolTable, SymbolTableBuilder};

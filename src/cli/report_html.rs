@@ -94,7 +94,7 @@ pub fn run(args: Args) -> Result<()> {
 pub fn write_page(recording: &Path, symbols: SymbolOptions, page: &Path) -> Result<()> {
     output::check_apart(Some(page), recording)?;
     let mut config = Config::default();
-    config.samples.options.symbols = symbols;
+    config.reading.options.symbols = symbols;
     write(&[recording.to_owned()], config, page)
 }
 

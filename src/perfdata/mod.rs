@@ -15,16 +15,15 @@ mod stream;
 mod writer;
 
 pub use attr::{Attr, AttrFlags, ReadFormat, SampleType, event_type};
-pub use feature::{BuildIdEntry, EmbeddedFile, Feature, Features, MetaInfo};
+pub use feature::{BuildIdEntry, Feature, Features, MetaInfo};
 pub use files::{FileKind, FileSymbols, RecordedSymbol};
 pub use header::{Header, Section};
 pub use merge::merge;
 pub use reader::{Event, Recording};
 pub use record::{
-    CpuMode, JoinedChain, Mmap, RawRecord, Record, RecordHeader, SampleId, Task, UnwindingResult,
-    kind,
+    CpuMode, Mmap, RawRecord, Record, RecordHeader, SampleId, Task, UnwindingResult, kind,
 };
-pub use sample::{Branch, Counters, Registers, Sample, StackCopy, context};
+pub use sample::{Counters, Registers, Sample, StackCopy, context};
 pub use source::Source;
 pub use stream::Records;
 pub use writer::Writer;

@@ -5,8 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::walker::Walker;
 use super::{
-    Addresses, EventInfo, Facts, FrameId, Item, Resolver, Sample, Side, Tables, UnwindFailure,
-    event_name,
+    Addresses, EventInfo, Facts, Item, Resolver, Sample, Tables, UnwindFailure, event_name,
 };
 use crate::arch::Arch;
 use crate::events::TracingData;

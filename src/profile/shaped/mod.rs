@@ -24,7 +24,7 @@ pub use catalog::{
     ThreadId, Unit,
 };
 pub use off_cpu::OffCpuMode;
-pub use recorded::{Recorded, Site};
+pub use recorded::Recorded;
 pub use shaper::ThreadPool;
 pub use totals::{Group, Sum, Totals};
 
