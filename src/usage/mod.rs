@@ -192,8 +192,9 @@ pub fn run(config: &Config, signals: &Signals, out: &mut dyn Write) -> Result<()
     out.flush()?;
     let end = config.duration.unwrap_or(Duration::MAX);
     let mut time = Duration::ZERO;
-    while time < end && !meter.has_lost_its_targets() {
-        // A sliver of an interval holds too few ticks to mean anything, so the last one takes it in.
+    // A sliver of an interval holds too few ticks to mean anything. The last whole one takes it
+    // in, and one that remains after we woke late is left out.
+    while (time.is_zero() || time + meter.pace / 4 < end) && !meter.has_lost_its_targets() {
         let next = time.saturating_add(meter.pace);
         let next = if next.saturating_add(meter.pace / 2) > end { end } else { next };
         if !wait(|| next.saturating_sub(began.elapsed()), signals, terminal.as_ref())? {

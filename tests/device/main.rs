@@ -9,6 +9,7 @@ mod android;
 mod device;
 
 mod guest;
+mod live;
 mod record;
 mod stand_ins;
 mod startup;

@@ -6,9 +6,8 @@ use super::{Background, SIMPLEPERF, Scratch, Skip, tool};
 
 /// `tests/programs/changing_load.c`, once it runs. Root gets it ahead of other work.
 pub fn start(scratch: &Scratch, arguments: &str) -> Background {
-    scratch.compile("changing_load.c", "");
-    let mut load =
-        Background::spawn(scratch.command("nice", &format!("-n -5 ./changing_load {arguments}")));
+    let program = scratch.compile("changing_load.c", "");
+    let mut load = Background::spawn(scratch.command(program, arguments));
     assert_eq!(load.read_line(), "running");
     load
 }
