@@ -8,6 +8,7 @@ mod harness;
 mod android;
 mod device;
 
+mod apps;
 mod guest;
 mod live;
 mod record;
