@@ -165,10 +165,8 @@ mod tests {
         ] {
             let spec = catalog.parse(text).unwrap();
             let Attr { kind, config, config1, config2, .. } = spec.attr();
-            assert_eq!(
-                (&*spec.canonical_name(), (kind, config, config1, config2)),
-                (name, numbers)
-            );
+            let canonical = EventSpec { spelling: spec.event.name.clone(), ..spec.clone() };
+            assert_eq!((&*canonical.name(), (kind, config, config1, config2)), (name, numbers));
         }
     }
 

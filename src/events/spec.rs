@@ -125,15 +125,7 @@ pub struct EventSpec {
 impl EventSpec {
     /// The name as it was typed, with its modifiers: `cycles:u`.
     pub fn name(&self) -> String {
-        self.with_modifiers(&self.spelling)
-    }
-
-    /// The name that `list` shows, with the modifiers: `cpu-cycles:u`.
-    pub fn canonical_name(&self) -> String {
-        self.with_modifiers(&self.event.name)
-    }
-
-    fn with_modifiers(&self, name: &str) -> String {
+        let name = &self.spelling;
         match self.modifiers.as_str() {
             "" => name.to_owned(),
             letters => format!("{name}:{letters}"),

@@ -321,11 +321,6 @@ impl Records {
         Ok(Some(self.events.attach(header, self.bytes(&place), self.offset)))
     }
 
-    /// The index of the event that has `id`.
-    pub fn event_with_id(&self, id: u64) -> Option<usize> {
-        self.events.by_id(id)
-    }
-
     #[inline]
     fn next_piece(&mut self) -> Result<Option<(RecordHeader, Place)>> {
         loop {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::Elf;
@@ -32,7 +32,6 @@ pub(super) struct Found {
 pub struct Finder {
     symfs: Option<String>,
     by_build_id: FxHashMap<BuildId, Vec<String>>,
-    without_build_id: Vec<String>,
 }
 
 fn path_text(path: &Path) -> String {
@@ -67,9 +66,10 @@ impl Finder {
     /// Indexes every ELF file under `folder` by its build id.
     pub fn add_symdir(&mut self, folder: &Path) -> Result<()> {
         ensure!(folder.is_dir(), "--symdir {} is not a folder", folder.display());
-        visit_binaries(folder, |Binary { elf, path }| match elf.build_id() {
-            Some(id) => self.by_build_id.entry(id).or_default().push(path),
-            None => self.without_build_id.push(path),
+        visit_binaries(folder, |Binary { elf, path }| {
+            if let Some(id) = elf.build_id() {
+                self.by_build_id.entry(id).or_default().push(path);
+            }
         });
         Ok(())
     }
@@ -141,19 +141,6 @@ impl Finder {
         let linked = found.binaries.iter().find_map(|binary| follow_debug_link(binary));
         found.binaries.extend(linked.map(Rc::new));
         found
-    }
-
-    /// The indexed file whose path ends most like `path`, whatever its build id.
-    pub fn by_name(&self, path: &str) -> Result<Binary> {
-        let name = path.rsplit('/').next();
-        let shared_end = |candidate: &&String| {
-            candidate.bytes().rev().zip(path.bytes().rev()).take_while(|(a, b)| a == b).count()
-        };
-        let candidates = self.by_build_id.values().flatten().chain(&self.without_build_id);
-        let best =
-            candidates.filter(|it| it.rsplit(['/', '\\']).next() == name).max_by_key(shared_end);
-        let best = best.with_context(|| format!("no --symdir holds a file named like {path}"))?;
-        Ok(Binary { elf: Elf::open(best)?, path: best.clone() })
     }
 }
 
