@@ -9,6 +9,8 @@ mod android;
 mod device;
 
 mod apps;
+#[cfg(feature = "views")]
+mod from_host;
 mod guest;
 mod live;
 mod record;
