@@ -40,7 +40,7 @@ pub struct AppArgs {
     stop_signal_fd: Option<i32>,
 }
 
-fn package(text: &str) -> Result<String> {
+pub fn package(text: &str) -> Result<String> {
     ensure!(!text.is_empty() && !text.starts_with('-'), "expected a name such as com.example.app");
     Ok(text.to_owned())
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::sampling::between;
-use super::{output, values};
-use crate::collect::Running;
+use super::{app, output, values};
+use crate::collect::{self, Running};
 use crate::sys::Signals;
 use crate::usage::{self, Config, Format};
 
@@ -24,7 +24,11 @@ pub struct Args {
     #[arg(short = 'p', value_name = "PID|PATTERN,...", value_delimiter = ',')]
     processes: Vec<String>,
 
-    /// Without -p, how many of the busiest processes to show
+    /// Follow an Android app's processes, once it runs
+    #[arg(long, value_name = "PACKAGE", conflicts_with_all = ["processes", "top"], value_parser = app::package)]
+    app: Option<String>,
+
+    /// Without -p or --app, how many of the busiest processes to show
     #[arg(long, value_name = "COUNT", default_value = "5", conflicts_with = "processes", value_parser = values::unsigned::<usize>)]
     top: usize,
 
@@ -65,8 +69,12 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     let signals = Signals::install()?;
     let mut running = Running::default();
     args.processes.iter().try_for_each(|process| running.add_processes(process))?;
+    let pids = match &args.app {
+        Some(package) => collect::app::wait_for(package, &signals)?.processes(),
+        None => running.processes,
+    };
     let config = Config {
-        pids: running.processes,
+        pids,
         busiest: args.top,
         per_core: args.per_core,
         per_thread: args.per_thread,

@@ -33,7 +33,7 @@ enum Command {
     #[cfg(perf_events)]
     Record {
         /// Any of record's options, and a command. Here -g is --call-graph fp, --slab changes
-        /// nothing, and without -p, -t or -u the whole system is recorded
+        /// nothing, and without -p, -t, -u or --app the whole system is recorded
         #[arg(value_name = "RECORD_OPTIONS", trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<std::ffi::OsString>,
     },
@@ -119,7 +119,8 @@ fn record(mut words: Vec<std::ffi::OsString>, out: &mut dyn Write) -> Result<Exi
         let matches = command.try_get_matches_from(&line).map_err(usage_error)?.remove_subcommand();
         anyhow::Ok((matches.unwrap_or_default().1, line))
     };
-    let mut targets = TargetArgs::from_arg_matches(&parse(&words)?.0)?;
+    let (given, _) = parse(&words)?;
+    let mut targets = TargetArgs::from_arg_matches(&given)?;
     let command = words.split_off(words.len() - std::mem::take(&mut targets.command).len());
 
     let selector = crate::collect::Selector::new();
@@ -130,7 +131,7 @@ fn record(mut words: Vec<std::ffi::OsString>, out: &mut dyn Write) -> Result<Exi
         }
     }
     anyhow::ensure!(!line.is_empty(), "this kernel has no kmem tracepoints");
-    line.extend(targets.is_empty().then(|| "-a".into()));
+    line.extend((targets.is_empty() && !given.contains_id("app")).then(|| "-a".into()));
     // Call sites are not among the sampled addresses, so keep the kernel's whole symbol table.
     line.push("--no-dump-symbols".into());
     for word in words {

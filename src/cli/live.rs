@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::ArgMatches;
 
+use super::app::{self, AppArgs};
 use super::measure::{EventArgs, TargetArgs};
 use super::sampling::{FilterArgs, SamplingArgs, between};
 use super::{output, report, values};
@@ -84,6 +85,8 @@ struct SourceArgs {
     #[command(flatten)]
     targets: TargetArgs,
     #[command(flatten)]
+    app: AppArgs,
+    #[command(flatten)]
     events: EventArgs,
     #[command(flatten)]
     sampling: SamplingArgs,
@@ -107,8 +110,9 @@ pub fn top(mut args: TopArgs, matches: &ArgMatches, out: &mut dyn Write) -> Resu
         hides_user: args.hides_user,
         max_rows: args.entries,
     });
-    args.source.targets.system_wide |= args.source.targets.is_empty();
-    args.source.feed(Box::new(view), args.vmlinux, matches, out)
+    args.source.targets.system_wide |=
+        args.source.targets.is_empty() && args.source.app.app.is_none();
+    args.source.feed("top", Box::new(view), args.vmlinux, matches, out)
 }
 
 pub fn monitor(args: MonitorArgs, matches: &ArgMatches, out: &mut dyn Write) -> Result<()> {
@@ -116,20 +120,28 @@ pub fn monitor(args: MonitorArgs, matches: &ArgMatches, out: &mut dyn Write) -> 
         ["events", "group"].iter().any(|id| matches.contains_id(id)),
         "No event to record. Choose one with -e; `simpleperf list` shows them"
     );
-    args.source.feed(Box::<Monitor>::default(), None, matches, out)
+    args.source.feed("monitor", Box::<Monitor>::default(), None, matches, out)
 }
 
 impl SourceArgs {
     fn feed(
         self,
+        subcommand: &str,
         view: Box<dyn View>,
         vmlinux: Option<PathBuf>,
         matches: &ArgMatches,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let signals = Signals::install()?;
-        let targets = self.targets.targets()?;
+        let (signals, out_file) = self.app.connect()?;
+        ensure!(
+            out_file.is_none(),
+            "{subcommand} writes to standard output, so it takes no --out-fd"
+        );
         collect::check_access()?;
+        if let Some(package) = self.app.out_of_reach() {
+            return app::delegate(package, subcommand, matches, &[], None, &signals);
+        }
+        let targets = self.app.targets(&self.targets, &signals)?;
         let mut selector = self.events.selector()?;
         let sampling =
             self.sampling.choose(&self.targets, &self.events, false, matches, &mut selector)?;

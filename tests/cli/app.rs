@@ -202,3 +202,23 @@ fn without_android_its_log_is_standard_error_and_its_subcommands_say_so() {
     assert_has!(dir.fails("boot-record --enable --no-such-flag"), "--no-such-flag");
     assert!(!dir.path("simpleperf_data.zip").exists());
 }
+
+#[test]
+fn the_live_views_find_an_app_by_name() {
+    require!(harness::root());
+    let dir = with_app("");
+    let package = format!("com.example.live{}", std::process::id());
+    let app = App::start(&dir, &package);
+    let line = format!("top -e cpu-clock:u -g -d 0.2 --app {package}");
+    let mut top = harness::Background::spawn(dir.command(SIMPLEPERF, &line));
+    harness::wait_until("top shows a Java method", || top.read_line().contains(METHODS[0]));
+
+    let line = format!("cpu-usage --csv --duration 0.2 --app {package}");
+    let row = format!(",process,,{},,", app.0.id());
+    assert_has!(dir.ok(&line), row);
+    // Like Android's shell, this user may not look into the app's descriptors.
+    std::fs::copy(SIMPLEPERF, dir.path("simpleperf")).unwrap();
+    dir.exec("chmod", "755 .").ok();
+    let as_shell = dir.command("timeout", &format!("60 ./simpleperf {line}")).uid(2000).output();
+    assert_has!(Run::from(as_shell.unwrap()).ok(), row);
+}

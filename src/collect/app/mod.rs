@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Running, Targets};
 use crate::sys::android::{self, Android};
-use crate::sys::{Signals, procfs, wait_readable};
+use crate::sys::{Signals, procfs, system, wait_readable};
 
 pub use sandbox::{Flag, Sandbox};
 
@@ -41,6 +41,10 @@ fn processes_of(package: &str) -> BTreeSet<u32> {
 
 /// With a `wrap.sh`, the first process to bear the app's name only starts the real one.
 fn has_opened_apk(pid: u32) -> bool {
+    // The shell may not see an app's files, and has only the name to go by.
+    if !system::is_root() && !Android::is_app() && procfs::uid(pid) != Some(system::uid()) {
+        return true;
+    }
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors.filter_map(|fd| fd.path().read_link().ok()).any(|file| {
         let file = file.to_string_lossy();

@@ -126,6 +126,11 @@ impl<'a> Sandbox<'a> {
                 Some("debuggable")
             }
             Way::Runner { takes_meta_info } => {
+                ensure!(
+                    !["top", "monitor"].contains(&subcommand),
+                    "{package} is not debuggable, so {subcommand} cannot watch it; use \
+                     `record --app {package} --report`, a debuggable build or `adb root`"
+                );
                 let is_refused = |flag: &&Flag| !RUNNER_FLAGS.split(' ').any(|it| it == flag.name);
                 if let Some(Flag { name, .. }) = flags.iter().find(is_refused) {
                     bail!(
