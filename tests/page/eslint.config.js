@@ -8,7 +8,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["src/export/html/page/*.js"],
+    files: ["src/export/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-eval": "error",

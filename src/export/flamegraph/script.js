@@ -2,34 +2,47 @@
 "use strict";
 
 const LABELLED_PERCENT = 1;
-const byId = (id) => document.getElementById(id);
+
+/** @param {string} id */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+
+/** @typedef {(typeof allFrames)[number]} Frame */
 
 // Each frame is followed by those beneath it, up to the index `end`.
-const frames = [...byId("frames").children].map((element, index) => {
-  const [name, details] = element.firstChild.textContent.split("\n");
-  const [left, top, width] = ["x", "y", "width"].map((key) => parseFloat(element.getAttribute(key)));
+const allFrames = [...byId("frames").children].map((element, index) => {
+  const [name, details] = (element.firstChild?.textContent ?? "").split("\n");
+  const [left, top, width] = ["x", "y", "width"].map((key) =>
+    parseFloat(element.getAttribute(key) ?? ""),
+  );
   return { element, index, name, details, left, top, width, end: Infinity };
 });
-const byElement = new Map(frames.map((frame) => [frame.element, frame]));
+const byElement = new Map(allFrames.map((frame) => [frame.element, frame]));
+/** @type {Frame[]} */
 const unfinished = [];
-for (const frame of frames) {
-  while (unfinished.at(-1)?.top >= frame.top) unfinished.pop().end = frame.index;
+for (const frame of allFrames) {
+  for (let last; (last = unfinished.at(-1)) && last.top >= frame.top; unfinished.pop()) {
+    last.end = frame.index;
+  }
   unfinished.push(frame);
 }
 
+/** @type {(outer: Frame, inner: Frame) => boolean} */
 const contains = (outer, inner) => outer.index <= inner.index && inner.index < outer.end;
 
+/** @param {Frame} frame */
 function addLabel({ element, name }) {
   const label = document.createElementNS(element.namespaceURI, "text");
-  label.setAttribute("x", 3);
-  label.setAttribute("y", 13);
+  label.setAttribute("x", "3");
+  label.setAttribute("y", "13");
   label.textContent = name;
   element.append(label);
 }
 
+/** @param {Frame} target */
 function zoom(target) {
   const scale = 100 / target.width;
-  for (const frame of frames) {
+  for (const frame of allFrames) {
     const { element } = frame;
     const isAbove = frame !== target && contains(frame, target);
     const isShown = isAbove || contains(target, frame);
@@ -45,7 +58,11 @@ function zoom(target) {
   }
 }
 
-// Text that is no regular expression, such as `operator[`, is searched for as it is.
+/**
+ * Text that is no regular expression, such as `operator[`, is searched for as it is.
+ * @param {string} text
+ * @returns {(name: string) => boolean}
+ */
 function matcher(text) {
   try {
     const pattern = new RegExp(text, "i");
@@ -55,11 +72,12 @@ function matcher(text) {
   }
 }
 
+/** @param {string} text */
 function search(text) {
   const matches = matcher(text);
   let percent = 0;
   let counted = null;
-  for (const frame of frames) {
+  for (const frame of allFrames) {
     const isMatch = text !== "" && frame.index > 0 && matches(frame.name);
     frame.element.classList.toggle("match", isMatch);
     if (isMatch && !(counted && contains(counted, frame))) {
@@ -70,10 +88,14 @@ function search(text) {
   byId("matched").textContent = text && `Matched ${percent.toFixed(2)}%`;
 }
 
-const frameOf = (event) => byElement.get(event.target.closest("svg"));
+/** @param {Event} event */
+function frameOf({ target }) {
+  const element = target instanceof Element && target.closest("svg");
+  return element ? byElement.get(element) : undefined;
+}
 
-byId("frames").addEventListener("click", (event) => zoom(frameOf(event) ?? frames[0]));
-byId("search").addEventListener("input", (event) => search(event.target.value));
+byId("frames").addEventListener("click", (event) => zoom(frameOf(event) ?? allFrames[0]));
+searchBox.addEventListener("input", () => search(searchBox.value));
 
 document.addEventListener("mouseover", (event) => {
   const frame = frameOf(event);
@@ -81,13 +103,12 @@ document.addEventListener("mouseover", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const box = byId("search");
-  if (event.key === "/" && event.target !== box) {
+  if (event.key === "/" && event.target !== searchBox) {
     event.preventDefault();
-    box.focus();
+    searchBox.focus();
   } else if (event.key === "Escape") {
-    box.value = "";
+    searchBox.value = "";
     search("");
-    zoom(frames[0]);
+    zoom(allFrames[0]);
   }
 });
