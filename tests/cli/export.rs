@@ -197,7 +197,7 @@ fn only_a_terminal_sees_progress() {
 /// Clicks, types and presses a key, and notes what the picture then shows.
 const BROWSER_STEPS: &str = r#"<script><![CDATA[
 const seen = [];
-const find = (name) => frames.find((frame) => frame.name.startsWith(name)).element;
+const find = (name) => allFrames.find((frame) => frame.name.startsWith(name)).element;
 const shown = (name) => getComputedStyle(find(name)).display !== "none" && parseFloat(find(name).getAttribute("width")).toFixed(0);
 const type = (text) => { byId("search").value = text; byId("search").dispatchEvent(new Event("input")); };
 seen.push(shown("parse"), shown("work"));

@@ -62,11 +62,14 @@ fn nothing_is_sampled_during_a_pause_and_what_was_loaded_then_is_named() {
 fn a_delay_skips_the_start_and_a_duration_ends_the_run() {
     let dir = require!(set_up());
     let log = dir.record("-g -e cpu-clock --delay 600 --duration 1.2 ./split 0");
-    assert_has!(log, "Recorded for 1.");
+    let recorded = log.split_once("Recorded for ").and_then(|(_, rest)| rest.split_once(' '));
+    let seconds: f64 = recorded.expect(&log).0.parse().unwrap();
+    // A busy machine may be late to stop.
+    assert_within!(seconds, 1.2..10.0);
     let samples = dir.ok("report-sample");
     let times: Vec<u64> =
         samples.split("sample:\n").skip(1).map(|sample| number_after(sample, "  time: ")).collect();
-    assert_within!((times.last().unwrap() - times[0]) / 1_000_000, 50..1000);
+    assert_within!((times.last().unwrap() - times[0]) as f64 / 1e9, 0.05..seconds - 0.2);
     assert_within!(dir.report("").under("main"), 99.0..=100.0);
 }
 

@@ -18,7 +18,7 @@ fn a_known_split_is_found_under_30_frames_without_frame_pointers() {
     assert_eq!(number_after(&log, "Samples recorded: "), report.samples());
     assert_has!(log, "Recorded for ");
     assert_has!(log, ". Samples lost: ");
-    let graph = dir.ok("report -g callee --sort symbol --symbols light");
+    let graph = dir.ok("report -g callee --full-callgraph --sort symbol --symbols light");
     assert_within!(graph.matches(" descend\n").count(), 30..=31, graph);
 }
 
