@@ -186,7 +186,7 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut String) 
         }
     }
     line_if!(present, S::CALLCHAIN, out, "  callchain nr={}", sample.callchain.len());
-    sample.callchain.iter().try_for_each(|address| writeln!(out, "    {address:#x}"))?;
+    sample.callchain.iter().for_each(|address| print_address(address, out));
     line_if!(present, S::RAW, out, "  raw size={}", sample.raw.len());
     for word in sample.raw.as_chunks().0.iter().copied().map(u32::from_le_bytes) {
         writeln!(out, "    {word:#010x} ({word})")?;
@@ -206,6 +206,16 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut String) 
         print_stack(sample.stack, out)?;
     }
     Ok(())
+}
+
+/// Most lines of a dump are these, and `writeln!` is slow at them.
+fn print_address(address: u64, out: &mut String) {
+    *out += "    0x";
+    let digits = address.max(1).ilog2() / 4 + 1;
+    for place in (0..digits).rev() {
+        out.push(char::from(b"0123456789abcdef"[(address >> (4 * place) & 0xf) as usize]));
+    }
+    out.push('\n');
 }
 
 fn print_registers(registers: Registers, kernel: Arch, out: &mut String) -> fmt::Result {
