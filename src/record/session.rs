@@ -17,6 +17,7 @@ use super::summary::Summary;
 use super::{Config, Control, sampling};
 use crate::arch::Arch;
 use crate::collect::{EventSet, Start, Targets};
+use crate::perfdata::AttrFlags;
 use crate::sys::{self, Setting, Signals, Workload, sysctl, system, wait_readable};
 
 /// How often the file is made readable as it stands, and the CPUs are counted. With the time that
@@ -75,6 +76,10 @@ pub fn run(
     };
 
     let mut session = Session { events, listed_events, targets, drain, intake, online_cpus };
+    // Processes are looked up as their first samples are taken in, so that must not fall behind.
+    if matches!(session.targets, Targets::System) && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
+        session.intake.store.read_kernel_symbols();
+    }
     match &workload {
         Some(workload) if starts_on_exec => {
             session.intake.announce_command(workload.pid(), workload.name())?

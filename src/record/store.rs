@@ -37,7 +37,7 @@ pub struct Store {
     size_limit: u64,
     resolver: Resolver,
     hits: Hits,
-    /// Whether `/proc/kallsyms` is yet to be read, which waits for the first sample that needs it.
+    /// Whether `/proc/kallsyms` is yet to be read.
     awaits_kernel_symbols: bool,
     embedded_libraries: BTreeSet<LibraryId>,
     chain: Vec<u64>,
@@ -196,13 +196,17 @@ impl Store {
         Ok(self.sink.record(&self.record)?)
     }
 
-    fn note_hits(&mut self, sample: &Sample) {
-        let has_branches = sample.branches().len() > 0;
-        if (sample.mode.is_kernel() || has_branches)
-            && std::mem::take(&mut self.awaits_kernel_symbols)
-        {
+    /// Reads `/proc/kallsyms`, once. The kernel takes tenths of a second to write it.
+    pub fn read_kernel_symbols(&mut self) {
+        if std::mem::take(&mut self.awaits_kernel_symbols) {
             let list = if self.hits.keeps_symbols { kernel::symbols() } else { Vec::new() };
             self.resolver.apply(&Record::KernelSymbols(&list));
+        }
+    }
+
+    fn note_hits(&mut self, sample: &Sample) {
+        if sample.mode.is_kernel() || sample.branches().len() > 0 {
+            self.read_kernel_symbols();
         }
         let addresses = || sample.frames_along(self.chain.iter().copied());
         self.frames.clear();

@@ -26,6 +26,8 @@ fn record(device: &Device, user: User, line: &str, report_flags: &str) -> Report
 fn finds_the_split(recorder: &str, isas: &[Isa]) {
     let device = require!(Device::connect());
     require!(device.binary(recorder));
+    // The emulated cores share a clock, so each would count some of the other's cycles.
+    device.ok(User::Root, "echo 0 >/sys/devices/system/cpu/cpu1/online");
     for &isa in isas {
         // Android's 32-bit compilers make unwind tables unasked; Debian's does not.
         let split = device.compile("split.c", isa, "-fomit-frame-pointer -funwind-tables");
@@ -85,7 +87,7 @@ fn the_whole_system_is_recorded_until_sigterm() {
         format!(
             "mkfifo started; {split} 0 150000 >/dev/null & busy=$!; \
              simpleperf record -g --duration 30 -f 1000 --trace-offcpu -e cpu-clock -a {flags} --start_profiling_fd 5 5>started & \
-             cat started; {split} {SHORT}; kill $busy $!; rm started; wait $!"
+             cat started; {split} {SHORT}; kill $!; rm started; wait $! && kill $busy"
         )
     };
     let report = record(&device, User::Root, &line(""), "--sort comm");
