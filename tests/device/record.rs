@@ -87,7 +87,8 @@ fn the_whole_system_is_recorded_until_sigterm() {
         format!(
             "mkfifo started; {split} 0 150000 >/dev/null & busy=$!; \
              simpleperf record -g --duration 30 -f 1000 --trace-offcpu -e cpu-clock -a {flags} --start_profiling_fd 5 5>started & \
-             cat started; {split} {SHORT}; kill $!; rm started; wait $! && kill $busy"
+             cat started; {split} {SHORT}; kill -STOP $busy; kill $!; rm started; wait $!; \
+             status=$?; kill -KILL $busy; exit $status"
         )
     };
     let report = record(&device, User::Root, &line(""), "--sort comm");
