@@ -51,3 +51,5 @@ mod usage;
 mod zstd;
 
 pub mod cli;
+#[cfg(fuzzing)]
+pub mod fuzzing;
