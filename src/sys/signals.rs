@@ -91,10 +91,10 @@ fn is_ignored(signal: c_int) -> bool {
     }
 }
 
-/// Has the kernel send us SIGHUP when our parent ends.
+/// Has the kernel ask us to stop when our parent ends. SIGHUP would not do under `nohup`.
 pub fn exit_with_parent() {
     // SAFETY: this request takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, SIGHUP as libc::c_ulong) };
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, SIGTERM as libc::c_ulong) };
 }
 
 /// Waits until one of `fds` is readable or closed, or for `timeout`, and says which are.

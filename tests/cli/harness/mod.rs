@@ -115,6 +115,8 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
         let mut command = Command::new(program);
         command.args(words(line)).current_dir(self.0.path()).stdin(Stdio::null());
+        #[cfg(perf_events)]
+        heed_signals(&mut command);
         command
     }
 
@@ -177,6 +179,21 @@ impl From<Output> for Run {
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
         }
+    }
+}
+
+/// A test run that was started in the background, or under `nohup`, would hand these on as ignored.
+#[cfg(perf_events)]
+fn heed_signals(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: `signal` may be called between fork and exec, and is given no handler.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
     }
 }
 

@@ -75,6 +75,13 @@ impl Report {
     }
 }
 
+/// The first of a few counts that reaches `enough`, or else the last.
+///
+/// Time that a hypervisor steals counts as a thread's CPU time, but no timer fires in it.
+pub fn despite_stolen_time(enough: u64, mut count: impl FnMut() -> u64) -> u64 {
+    (0..4).map(|_| count()).find(|&count| count >= enough).unwrap_or_else(count)
+}
+
 /// The number, perhaps with commas, that follows `label` in `text`.
 #[track_caller]
 pub fn number_after(text: &str, label: &str) -> u64 {

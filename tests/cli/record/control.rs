@@ -91,7 +91,7 @@ fn the_start_is_announced_on_a_descriptor() {
 fn it_can_end_with_its_parent_under_another_name() {
     let dir = require!(set_up());
     std::os::unix::fs::symlink(SIMPLEPERF, dir.path("simpleperf_x86_64")).unwrap();
-    dir.write("parent.sh", "./simpleperf_x86_64 record --exit-with-parent --start_profiling_fd 1 sh -c 'echo; exec sleep 100' & echo $! > pid; wait");
+    dir.write("parent.sh", "nohup ./simpleperf_x86_64 record --exit-with-parent --start_profiling_fd 1 sh -c 'echo; exec sleep 100' & echo $! > pid; wait");
     let mut parent = Background::spawn(dir.command("sh", "parent.sh"));
     parent.read_line();
     harness::wait_until("the pid is known", || {

@@ -1,7 +1,7 @@
 //! Events, rates and clocks.
 
 use super::set_up;
-use crate::harness::reports::number_after;
+use crate::harness::reports::{despite_stolen_time, number_after};
 use crate::harness::{self, Scratch};
 use crate::{assert_has, assert_within, require};
 
@@ -32,8 +32,11 @@ fn the_rate_is_kept() {
     let dir = require!(set_up());
     // The program works for 200 ms.
     for (flags, expected) in [("-f 1000", 170..260), ("-c 500000", 340..520)] {
-        dir.record(&format!("-e cpu-clock {flags} ./stacks plain"));
-        assert_within!(dir.report("").samples(), expected, flags);
+        let samples = despite_stolen_time(expected.start, || {
+            dir.record(&format!("-e cpu-clock {flags} ./stacks plain"));
+            dir.report("").samples()
+        });
+        assert_within!(samples, expected, flags);
     }
 }
 

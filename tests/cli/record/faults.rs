@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::{let_run, log, set_up, start, start_recording};
-use crate::harness::reports::number_after;
+use crate::harness::reports::{despite_stolen_time, number_after};
 use crate::harness::{self, SIMPLEPERF, Scratch, Skip};
 use crate::{assert_has, assert_within, require};
 
@@ -80,15 +80,19 @@ fn a_run_that_fails_to_start_leaves_the_earlier_file() {
 #[test]
 fn what_the_kernel_lost_is_counted_even_if_no_record_follows() {
     let dir = require!(set_up());
-    let split = start(&dir, "split", "0");
-    let recorder = start_recording(&dir, &format!("-e cpu-clock -m 1 -p {}", split.pid()));
-    recorder.signal("STOP");
-    let_run(&split, 500);
-    drop(split);
-    recorder.signal("CONT");
-    recorder.finish();
-    let lost = number_after(&log(&dir), "(kernelspace: ");
-    assert_within!(lost + dir.report("").samples(), 1700..4000);
+    let mut lost = 0;
+    let taken = despite_stolen_time(1700, || {
+        let split = start(&dir, "split", "0");
+        let recorder = start_recording(&dir, &format!("-e cpu-clock -m 1 -p {}", split.pid()));
+        recorder.signal("STOP");
+        let_run(&split, 500);
+        drop(split);
+        recorder.signal("CONT");
+        recorder.finish();
+        lost = number_after(&log(&dir), "(kernelspace: ");
+        lost + dir.report("").samples()
+    });
+    assert_within!(taken, 1700..4000);
     assert_has!(log(&dir), "Raise -m");
     assert_has!(dir.meta("record_stat").unwrap(), format!("kernelspace_lost_records={lost},"));
     assert_has!(dir.ok("report-sample"), format!("lost_count: {lost}\n"));
