@@ -95,6 +95,7 @@ impl<H, T> Default for Memo<H, T> {
 }
 
 impl<H: Handle, T> Memo<H, T> {
+    #[inline]
     pub fn get(&mut self, handle: H, compute: impl FnOnce() -> T) -> &mut T {
         if self.0.len() <= handle.index() {
             self.0.resize_with(handle.index() + 1, || None);

@@ -6,6 +6,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
+use prost::encoding::{self, WireType, message};
 use prost::{Message, Oneof};
 
 use crate::bytes::{Bytes, Cursor};
@@ -180,26 +181,97 @@ pub fn read(bytes: &Bytes, mut visit: impl FnMut(Record) -> Result<()>) -> Resul
     }
 }
 
+/// Room for a frame whose every field is as long as can be.
+const LONGEST_FRAME: usize = 40;
+
+/// A [`Frame`] as it stands in a [`Sample`]. Frames repeat, so each is encoded once.
+#[derive(Clone, Copy)]
+pub struct EncodedFrame {
+    /// A fixed size makes copying it a few instructions.
+    bytes: [u8; LONGEST_FRAME],
+    len: u8,
+}
+
+impl From<Frame> for EncodedFrame {
+    fn from(frame: Frame) -> EncodedFrame {
+        let mut bytes = [0; LONGEST_FRAME];
+        let mut rest = &mut bytes[..];
+        message::encode(3, &frame, &mut rest);
+        let len = (LONGEST_FRAME - rest.len()) as u8;
+        EncodedFrame { bytes, len }
+    }
+}
+
 pub struct Writer<'a> {
     out: &'a mut dyn Write,
     message: Vec<u8>,
+    fields: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(out: &'a mut dyn Write) -> io::Result<Writer<'a>> {
         out.write_all(MAGIC.as_bytes())?;
         out.write_all(&VERSION.to_le_bytes())?;
-        Ok(Writer { out, message: Vec::new() })
+        Ok(Writer { out, message: Vec::new(), fields: Vec::new() })
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         self.message.clear();
         record.encode(&mut self.message);
+        self.send()
+    }
+
+    /// Writes what [`Writer::write`] would, if `sample` had `frames`.
+    pub fn write_sample(
+        &mut self,
+        sample: &Sample,
+        frames: impl Iterator<Item = EncodedFrame>,
+    ) -> io::Result<()> {
+        let fields = &mut self.fields;
+        fields.clear();
+        encoding::uint64::encode(1, &sample.time, fields);
+        encoding::int32::encode(2, &sample.tid, fields);
+        for frame in frames {
+            let end = fields.len() + usize::from(frame.len);
+            fields.extend_from_slice(&frame.bytes);
+            fields.truncate(end);
+        }
+        encoding::uint64::encode(4, &sample.period, fields);
+        encoding::uint32::encode(5, &sample.event, fields);
+        sample.failure.iter().for_each(|failure| message::encode(6, failure, fields));
+
+        self.message.clear();
+        encoding::encode_key(1, WireType::LengthDelimited, &mut self.message);
+        encoding::encode_varint(fields.len() as u64, &mut self.message);
+        self.message.extend_from_slice(fields);
+        self.send()
+    }
+
+    fn send(&mut self) -> io::Result<()> {
         self.out.write_all(&(self.message.len() as u32).to_le_bytes())?;
         self.out.write_all(&self.message)
     }
 
     pub fn finish(self) -> io::Result<()> {
         self.out.write_all(&[0; 4])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn encoded_frames_give_the_same_bytes() {
+        let longest =
+            Frame { vaddr: u64::MAX, file: u32::MAX, symbol: -1, execution: Some(u32::MAX) };
+        let frames = vec![longest, Frame { vaddr: 0, file: 0, symbol: 0, execution: None }];
+        let failure = Some(UnwindFailure { raw_code: 1, address: 1 << 40, code: 2 });
+        let sample = Sample { time: 1 << 50, tid: -2, frames, period: 300, event: 1, failure };
+        let (mut quick, mut plain) = (Vec::new(), Vec::new());
+        let frames = sample.frames.iter().map(|&frame| frame.into());
+        Writer::new(&mut quick).unwrap().write_sample(&sample, frames).unwrap();
+        Writer::new(&mut plain).unwrap().write(&Record::Sample(sample)).unwrap();
+        assert_eq!(quick, plain);
     }
 }

@@ -80,10 +80,27 @@ impl JavaFrames {
             Role::Jit => (frame, Execution::Jit),
             _ => (frame, Execution::Native),
         }));
-        mark_art(&traits, chain);
-
-        let mut kept = 0;
         self.origins.clear();
+        if traits
+            .iter()
+            .any(|it| matches!(it.role, Role::Interpreted | Role::Jit) || it.is_synthesized)
+        {
+            mark_art(&traits, chain);
+            self.drop_hidden(tables, frames, &traits, chain);
+        } else {
+            self.origins.extend(0..chain.len());
+        }
+        self.scratch = traits;
+    }
+
+    fn drop_hidden(
+        &mut self,
+        tables: &Tables,
+        frames: &[FrameId],
+        traits: &[Traits],
+        chain: &mut Vec<(FrameId, Execution)>,
+    ) {
+        let mut kept = 0;
         for index in 0..chain.len() {
             let (frame, execution) = chain[index];
             let is_hidden =
@@ -106,7 +123,6 @@ impl JavaFrames {
         // A sample must be somewhere, even if that is in a method that would be hidden.
         chain.truncate(kept.max(1));
         self.origins.resize(chain.len(), 0);
-        self.scratch = traits;
     }
 
     /// For each frame of the chain last written, its index among the frames that were given.

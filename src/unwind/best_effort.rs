@@ -55,7 +55,7 @@ impl<'b> Walk<'_, 'b> {
         Ending::TooDeep
     }
 
-    #[inline]
+    #[inline(always)]
     fn by_rule(&mut self, rule: RuleId, chain: &mut Chain) -> Result<Site, Ending> {
         let rule = self.sites.rule(rule);
         if rule.return_register.is_none() {

@@ -193,6 +193,13 @@ impl<'a> Stack<'a> {
         address & self.address_mask < self.start
     }
 
+    /// Reads the words just below `frame_ends`, so that their cache misses overlap. Unwinding would
+    /// meet them one after the other, in a copy that another core has just written.
+    pub fn warm(&self, frame_ends: &[u64]) {
+        let below = |end: &u64| self.word(end.wrapping_sub(self.word_size)).unwrap_or(0);
+        std::hint::black_box(frame_ends.iter().map(below).fold(0, |all, word| all ^ word));
+    }
+
     #[inline]
     pub fn word(&self, address: u64) -> Result<u64, Ending> {
         let offset = usize::try_from((address & self.address_mask).wrapping_sub(self.start)).ok();

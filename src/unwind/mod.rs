@@ -75,12 +75,15 @@ impl Unwinder {
         libraries: &Libraries,
         chain: &mut Chain,
     ) -> Ending {
-        chain.clear();
         let arch = self.kernel_arch.with_width(registers.is_64_bit());
         let Some(frame) = Frame::sampled(arch, registers, self.code_mask(arch, space)) else {
+            chain.clear();
             return Ending::NoRegisters;
         };
         let stack = Stack::new(arch, frame.sp(), stack);
+        // Most frames are where they were in the previous sample.
+        stack.warm(&chain.sps);
+        chain.clear();
         let mut sites = Sites { cache: &mut self.cache, arch, space, libraries };
         match self.mode {
             Mode::BestEffort => best_effort::walk(frame, &stack, &mut sites, chain),

@@ -79,7 +79,7 @@ impl Rule {
     /// Turns `frame` into its caller's, whose pc is 0 if there is none. Returns the address of the
     /// bytecode that ART was interpreting in the frame, if any. After an error, `frame` keeps its
     /// pc and sp.
-    #[inline]
+    #[inline(always)]
     pub fn apply(
         &self,
         frame: &mut Frame,
@@ -93,7 +93,7 @@ impl Rule {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn restore(
         &self,
         frame: &mut Frame,
@@ -101,23 +101,12 @@ impl Rule {
         popped: Popped,
     ) -> Result<Option<u64>, Ending> {
         let cfa = self.cfa.evaluate(frame, stack, None)? & stack.address_mask;
-        let mut dex_pc = None;
-        if self.computed.is_empty() {
+        let dex_pc = if self.computed.is_empty() {
             frame.set(frame.abi.sp, cfa);
+            None
         } else {
-            let callee = *frame;
-            frame.set(frame.abi.sp, cfa);
-            for (register, value) in &self.computed {
-                match value.evaluate(&callee, stack, Some(cfa)) {
-                    Ok(result) => frame.set(*register, result),
-                    Err(Ending::OutOfStack(at)) if popped.forgives(at, stack) => continue,
-                    Err(ending) => return Err(ending),
-                }
-                if matches!(value, Value::Of(expression) if expression.is_dex_pc()) {
-                    dex_pc = Some(frame.get(*register)).filter(|&pc| pc != 0);
-                }
-            }
-        }
+            self.compute(frame, stack, cfa, popped)?
+        };
         for &(register, offset) in &self.saved {
             let address = cfa.wrapping_add_signed(offset.into());
             match stack.word(address) {
@@ -127,6 +116,30 @@ impl Rule {
             }
         }
         frame.return_to(self.return_register.map_or(0, |register| frame.get(register)));
+        Ok(dex_pc)
+    }
+
+    /// Sets the sp and the computed registers. Few rules have any, so this stays out of the loop.
+    #[inline(never)]
+    fn compute(
+        &self,
+        frame: &mut Frame,
+        stack: &Stack,
+        cfa: u64,
+        popped: Popped,
+    ) -> Result<Option<u64>, Ending> {
+        let (callee, mut dex_pc) = (*frame, None);
+        frame.set(frame.abi.sp, cfa);
+        for (register, value) in &self.computed {
+            match value.evaluate(&callee, stack, Some(cfa)) {
+                Ok(result) => frame.set(*register, result),
+                Err(Ending::OutOfStack(at)) if popped.forgives(at, stack) => continue,
+                Err(ending) => return Err(ending),
+            }
+            if matches!(value, Value::Of(expression) if expression.is_dex_pc()) {
+                dex_pc = Some(frame.get(*register)).filter(|&pc| pc != 0);
+            }
+        }
         Ok(dex_pc)
     }
 }
@@ -142,7 +155,7 @@ impl Popped {
 }
 
 impl Value {
-    #[inline]
+    #[inline(always)]
     fn evaluate(&self, frame: &Frame, stack: &Stack, cfa: Option<u64>) -> Result<u64, Ending> {
         match self {
             Value::Register(register, offset) => {

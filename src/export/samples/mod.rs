@@ -3,12 +3,12 @@
 mod gaps;
 mod protobuf;
 mod text;
+mod trim;
 
 use std::io::Write;
 
 use anyhow::Result;
 
-use crate::intern::Memo;
 use crate::process::ThreadName;
 use crate::profile::{
     Addresses, Execution, Facts, FrameId, Item, JavaFrames, Profile, Sample, Tables,
@@ -18,6 +18,7 @@ use crate::trace::MetaInfo;
 pub use text::print_trace;
 
 use gaps::Gaps;
+use trim::Trimmer;
 
 #[derive(Clone, Copy)]
 pub struct Config {
@@ -73,20 +74,14 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
         config.drops_unnamed_kernel && !profile.facts.meta.is_true("kernel_symbols_available");
     let addresses =
         if config.shows_callchain || drops_kernel { Addresses::Chain } else { Addresses::Sampled };
-    let mut chains = Chains {
-        config,
-        drops_kernel,
-        java: JavaFrames::new(config.shows_art_frames),
-        is_thread_start: Memo::default(),
-        chain: Vec::new(),
-    };
+    let mut trimmer = Trimmer::new(config.shows_callchain, drops_kernel);
 
     // Whether a sample is dropped depends on those after it. Reading twice keeps the output in
     // time order without holding samples back.
     let mut gaps = Gaps::new(config.max_gap);
     profile.read(addresses, |tables, item| {
         if let Item::Sample(sample) = item
-            && let Some(is_whole) = chains.prepare(&sample, tables)
+            && let Some((_, is_whole)) = trimmer.trim(sample.frames, tables)
         {
             gaps.measure(&sample, is_whole);
         }
@@ -94,17 +89,16 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
     })?;
 
     let (mut samples, mut lost) = (0, 0u64);
+    let (mut java, mut chain) = (JavaFrames::new(config.shows_art_frames), Vec::new());
     profile.read(addresses, |tables, item| {
         match item {
             Item::Sample(ref sample) => {
-                if let Some(is_whole) = chains.prepare(sample, tables)
+                if let Some((frames, is_whole)) = trimmer.trim(sample.frames, tables)
                     && let Some(thread_name) = gaps.admit(sample, is_whole)
                 {
                     samples += 1;
-                    sink.sample(
-                        &Shown { sample, thread_name, chain: &chains.chain, is_whole },
-                        tables,
-                    )?;
+                    java.rewrite(tables, frames, &mut chain);
+                    sink.sample(&Shown { sample, thread_name, chain: &chain, is_whole }, tables)?;
                 }
             }
             Item::Switch { tid, time, is_on } => sink.switch(tid, time, is_on)?,
@@ -115,41 +109,4 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
     })?;
     profile.warn_of_missing_symbols();
     sink.finish(samples, lost, &gaps, profile.parts().1)
-}
-
-/// Trims and rewrites chains for showing.
-struct Chains {
-    config: Config,
-    drops_kernel: bool,
-    java: JavaFrames,
-    is_thread_start: Memo<FrameId, bool>,
-    chain: Vec<(FrameId, Execution)>,
-}
-
-impl Chains {
-    /// Fills `self.chain`, and says whether it is whole. `None` if nothing of the sample is left.
-    fn prepare(&mut self, sample: &Sample, tables: &mut Tables) -> Option<bool> {
-        let first = sample
-            .frames
-            .iter()
-            .position(|&frame| !(self.drops_kernel && tables[frame].in_kernel))?;
-        let end = if self.config.shows_callchain { sample.frames.len() } else { first + 1 };
-        self.java.rewrite(tables, &sample.frames[first..end], &mut self.chain);
-        for (index, &(frame, _)) in self.chain.iter().enumerate().skip(1) {
-            let is_whole = *self.is_thread_start.get(frame, || is_thread_start(frame, tables));
-            if is_whole || tables[frame].is_unmapped() {
-                self.chain.truncate(index + usize::from(is_whole));
-                return Some(is_whole);
-            }
-        }
-        Some(false)
-    }
-}
-
-/// Android Studio takes a chain for whole if it ends in one of these functions of bionic.
-fn is_thread_start(frame: FrameId, tables: &Tables) -> bool {
-    let frame = tables[frame];
-    let name = frame.symbol.map(|symbol| &tables[tables[symbol].mangled]);
-    matches!(name, Some("__libc_init" | "__start_thread"))
-        && tables.libraries[frame.library].file_name() == "libc.so"
 }

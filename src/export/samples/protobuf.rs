@@ -6,19 +6,25 @@ use anyhow::Result;
 
 use super::{Config, Gaps, Shown};
 use crate::intern::Memo;
-use crate::profile::{FrameId, SymbolId, Tables, UnwindFailure};
+use crate::profile::{Execution, Frame, FrameId, SymbolId, Tables, UnwindFailure};
 use crate::symbols::LibraryId;
 use crate::text;
-use crate::trace::{self, MetaInfo, Record, Writer};
+use crate::trace::{self, EncodedFrame, MetaInfo, Record, Writer};
 
 pub(super) struct Sink<'a> {
     writer: Writer<'a>,
     shows_execution_type: bool,
-    frames: Memo<FrameId, trace::Frame>,
-    /// The libraries and symbols that were used, which the trace numbers in order of appearance.
+    /// One table for each [`Execution`].
+    frames: [Memo<FrameId, EncodedFrame>; 4],
+    numbers: Numbers,
+}
+
+/// The libraries and symbols that were used, which the trace numbers in order of appearance.
+#[derive(Default)]
+struct Numbers {
     files: Vec<(LibraryId, Vec<SymbolId>)>,
-    file_numbers: Memo<LibraryId, usize>,
-    symbol_numbers: Memo<SymbolId, i32>,
+    of_files: Memo<LibraryId, usize>,
+    of_symbols: Memo<SymbolId, i32>,
 }
 
 impl<'a> Sink<'a> {
@@ -28,29 +34,28 @@ impl<'a> Sink<'a> {
         Ok(Sink {
             writer,
             shows_execution_type: config.shows_execution_type,
-            frames: Memo::default(),
-            files: Vec::new(),
-            file_numbers: Memo::default(),
-            symbol_numbers: Memo::default(),
+            frames: Default::default(),
+            numbers: Numbers::default(),
         })
     }
+}
 
-    fn frame(&mut self, id: FrameId, tables: &Tables) -> trace::Frame {
-        *self.frames.get(id, || {
-            let frame = tables[id];
-            let file = *self.file_numbers.get(frame.library, || {
-                self.files.push((frame.library, Vec::new()));
-                self.files.len() - 1
-            });
-            let symbols = &mut self.files[file].1;
-            let symbol = frame.symbol.map_or(-1, |symbol| {
-                *self.symbol_numbers.get(symbol, || {
-                    symbols.push(symbol);
-                    symbols.len() as i32 - 1
-                })
-            });
-            trace::Frame { vaddr: frame.vaddr, file: file as u32, symbol, execution: None }
-        })
+impl Numbers {
+    #[cold]
+    fn encode(&mut self, frame: Frame, execution: Option<Execution>) -> EncodedFrame {
+        let file = *self.of_files.get(frame.library, || {
+            self.files.push((frame.library, Vec::new()));
+            self.files.len() - 1
+        });
+        let symbols = &mut self.files[file].1;
+        let symbol = frame.symbol.map_or(-1, |symbol| {
+            *self.of_symbols.get(symbol, || {
+                symbols.push(symbol);
+                symbols.len() as i32 - 1
+            })
+        });
+        let execution = execution.map(|it| it as u32);
+        trace::Frame { vaddr: frame.vaddr, file: file as u32, symbol, execution }.into()
     }
 }
 
@@ -60,20 +65,21 @@ impl super::Sink for Sink<'_> {
         &Shown { sample, chain, is_whole, .. }: &Shown,
         tables: &mut Tables,
     ) -> Result<()> {
-        let frames = chain.iter().map(|&(frame, execution)| trace::Frame {
-            execution: self.shows_execution_type.then_some(execution as u32),
-            ..self.frame(frame, tables)
+        let frames = chain.iter().map(|&(frame, execution)| {
+            let shown = self.shows_execution_type.then_some(execution);
+            let known = &mut self.frames[shown.map_or(0, |it| it as usize)];
+            *known.get(frame, || self.numbers.encode(tables[frame], shown))
         });
-        let record = Record::Sample(trace::Sample {
+        let rest = trace::Sample {
             time: sample.time,
             tid: sample.tid as i32,
-            frames: frames.collect(),
+            frames: Vec::new(),
             period: sample.period,
             event: sample.event as u32,
             // Joining may have mended what the unwinder could not.
             failure: sample.failure.filter(|_| !is_whole).map(translate),
-        });
-        Ok(self.writer.write(&record)?)
+        };
+        Ok(self.writer.write_sample(&rest, frames)?)
     }
 
     fn switch(&mut self, tid: u32, time: u64, is_on: bool) -> Result<()> {
@@ -83,7 +89,7 @@ impl super::Sink for Sink<'_> {
     fn finish(mut self, samples: u64, lost: u64, gaps: &Gaps, tables: &mut Tables) -> Result<()> {
         let bytes = |name: &str| text::encode(name.as_bytes()).into_owned();
         self.writer.write(&Record::Totals(trace::Totals { samples, lost }))?;
-        for (id, (library, symbols)) in (0..).zip(&self.files) {
+        for (id, (library, symbols)) in (0..).zip(&self.numbers.files) {
             let names: Vec<_> = symbols.iter().map(|&symbol| tables.symbol_name(symbol)).collect();
             self.writer.write(&Record::File(trace::File {
                 id,
