@@ -21,6 +21,9 @@ const RECORDINGS: &str = "simpleperf_data";
 
 /// Let Android apps record themselves, until the next boot
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf api-prepare
+  simpleperf api-prepare --app com.example.app --days 7")]
 pub struct PrepareArgs {
     /// The app that --days is for
     #[arg(long, value_name = "PACKAGE")]
@@ -38,6 +41,8 @@ pub struct PrepareArgs {
         .help_heading(None)
         .required_unless_present_any(["in_app", "help"])
 }))]
+#[command(after_help = "Examples:
+  simpleperf api-collect --app com.example.app -o /data/local/tmp/recordings.zip")]
 pub struct CollectArgs {
     #[command(flatten)]
     app: AppArgs,

@@ -10,7 +10,7 @@ use crate::device::cache::{self, Needs, Scope};
 
 /// Gather a recording's binaries from the phone and from your build, for source lines and disassembly
 #[derive(clap::Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
   simpleperf binary-cache -i perf.data -lib app/build/intermediates")]
 pub struct Args {
     /// The recording

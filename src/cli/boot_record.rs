@@ -19,6 +19,9 @@ const PROPERTY: &str = "persist.simpleperf.boot_record";
 /// build
 #[derive(clap::Args)]
 #[group(id = "BootRecordArgs", multiple = false)]
+#[command(after_help = "Examples:
+  simpleperf boot-record --enable '-a -g --duration 10 --exclude-perf'
+  simpleperf boot-record --disable")]
 pub struct Args {
     /// Record at every boot, with these options of `record`, such as '-a -g --duration 10'
     #[arg(long, value_name = "OPTIONS")]

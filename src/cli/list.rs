@@ -14,7 +14,11 @@ use crate::sys::Feature;
 
 const IS_ARM: bool = matches!(Arch::BUILD, Some(Arch::Arm | Arch::Arm64));
 
+/// List the events that this machine can measure
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf list hw cache
+  simpleperf list --show-features")]
 pub struct Args {
     /// The kinds of event to show [default: all]
     #[arg(value_name = "CATEGORY")]

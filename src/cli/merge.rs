@@ -9,7 +9,7 @@ use crate::perfdata::{self, Recording};
 
 /// Join recordings of the same events on the same device into one
 #[derive(clap::Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
   simpleperf merge -i first.data,second.data -o both.data")]
 pub struct Args {
     /// The recordings; may be repeated

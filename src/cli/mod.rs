@@ -27,6 +27,8 @@ mod list;
 #[cfg(perf_events)]
 mod live;
 mod logger;
+#[cfg(feature = "views")]
+mod manual;
 #[cfg(perf_events)]
 mod measure;
 mod merge;
@@ -68,7 +70,10 @@ pub(crate) use logger::{Severity, set_severity};
     disable_help_flag = true,
     disable_help_subcommand = true,
     subcommand_value_name = "SUBCOMMAND",
-    subcommand_help_heading = "Subcommands"
+    subcommand_help_heading = "Subcommands",
+    after_help = "Examples:
+  simpleperf record -g ./program
+  simpleperf report -g"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -95,14 +100,16 @@ struct Cli {
 enum Command {
     #[cfg(feature = "views")]
     Annotate(Box<annotate::Args>),
-    #[cfg(feature = "views")]
-    BinaryCache(binary_cache::Args),
     #[cfg(perf_events)]
     ApiCollect(api::CollectArgs),
     #[cfg(perf_events)]
     ApiPrepare(api::PrepareArgs),
+    #[cfg(feature = "views")]
+    BinaryCache(binary_cache::Args),
     #[cfg(perf_events)]
     BootRecord(boot_record::Args),
+    #[cfg(feature = "views")]
+    Completions(manual::CompletionsArgs),
     #[cfg(perf_events)]
     CpuUsage(cpu_usage::Args),
     DebugUnwind(debug_unwind::Args),
@@ -114,11 +121,17 @@ enum Command {
     #[cfg(feature = "views")]
     Export(Box<export::Args>),
     /// Print help for simpleperf or for one subcommand
+    #[command(after_help = "Examples:
+  simpleperf help record")]
     Help {
         /// The subcommand to explain
         subcommand: Vec<String>,
     },
     Kmem(Box<kmem::Args>),
+    #[cfg(perf_events)]
+    List(list::Args),
+    #[cfg(feature = "views")]
+    Man(manual::ManArgs),
     Merge(merge::Args),
     #[cfg(perf_events)]
     Monitor(Box<live::MonitorArgs>),
@@ -128,10 +141,6 @@ enum Command {
     #[cfg(feature = "views")]
     ReportHtml(Box<report_html::Args>),
     ReportSample(Box<report_sample::Args>),
-    /// List the events that this machine can measure
-    #[cfg(perf_events)]
-    List(list::Args),
-    /// Count events in a command, in running processes or in the whole system
     #[cfg(perf_events)]
     Stat(Box<stat::Args>),
     #[cfg(perf_events)]
@@ -158,9 +167,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
-    let words: Vec<OsString> = args.into_iter().collect();
-    #[cfg(feature = "views")]
-    let words = device::respell_script_options(words);
+    let words = respell(args.into_iter().collect());
     let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
@@ -189,6 +196,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::ApiPrepare(args) => api::prepare(args)?,
         #[cfg(perf_events)]
         Command::BootRecord(args) => return boot_record::run(args, out),
+        #[cfg(feature = "views")]
+        Command::Completions(args) => manual::completions(args, Cli::command(), out)?,
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
@@ -201,6 +210,10 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Export(args) => export::run(*args, out)?,
         Command::Help { subcommand } => print_help(&subcommand, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),
+        #[cfg(perf_events)]
+        Command::List(args) => list::run(args, out)?,
+        #[cfg(feature = "views")]
+        Command::Man(args) => manual::man(args, Cli::command())?,
         Command::Merge(args) => merge::run(args)?,
         #[cfg(perf_events)]
         Command::Monitor(args) => live::monitor(*args, _matches, out)?,
@@ -211,14 +224,19 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::ReportHtml(args) => report_html::run(*args)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
         #[cfg(perf_events)]
-        Command::List(args) => list::run(args, out)?,
-        #[cfg(perf_events)]
         Command::Stat(args) => return stat::run(*args, _matches, out),
         #[cfg(perf_events)]
         Command::Top(args) => live::top(*args, _matches, out)?,
         Command::TraceSched(args) => trace_sched::run(*args, out)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Options that the NDK's scripts spell in ways that clap cannot define.
+fn respell(words: Vec<OsString>) -> Vec<OsString> {
+    #[cfg(feature = "views")]
+    let words = device::respell_script_options(words);
+    words
 }
 
 /// The definitions, with the rule that an option's value is the next word, whatever it begins with.
@@ -255,4 +273,35 @@ fn usage_error(error: clap::Error) -> anyhow::Error {
         .collect();
     let complaint = complaint.join(" ").replace(" tip: ", "; ");
     anyhow!("{complaint}. Try `simpleperf help [SUBCOMMAND]`.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_examples(subcommand: &clap::Command) {
+        let text = subcommand.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let name = subcommand.get_name();
+        let (_, examples) = text.split_once("Examples:\n").expect(name);
+        for line in examples.lines() {
+            let before_the_shell_takes_over = line.split(['>', '|', '&']).next().unwrap();
+            let parts = before_the_shell_takes_over.split('\'').enumerate();
+            let words = parts.flat_map(|(index, part)| match index % 2 {
+                0 => part.split_whitespace().collect(),
+                _ => vec![part],
+            });
+            let words = respell(words.map(OsString::from).collect());
+            // Other programs, and subcommands that this build lacks, have nothing to check against.
+            if words.get(1).is_some_and(|it| Cli::command().find_subcommand(it).is_some()) {
+                let error = command().try_get_matches_from(words).err().map(|it| it.to_string());
+                assert_eq!(error.filter(|it| !it.contains("is not a folder")), None, "{line}");
+            }
+        }
+        assert!(examples.contains(&format!(" {name} ")), "no example of {name}");
+    }
+
+    #[test]
+    fn each_help_ends_with_examples_that_parse() {
+        Cli::command().get_subcommands().for_each(check_examples);
+    }
 }

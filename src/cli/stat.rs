@@ -43,8 +43,12 @@ const DETAILED_EVENTS: [&[&str]; 3] = [
     &["L1-dcache-prefetches", "L1-dcache-prefetch-misses"],
 ];
 
+/// Count events in a command, in running processes or in the whole system
 #[derive(clap::Args)]
 #[command(mut_arg("cpu", |cpu| cpu.visible_short_alias('c')))]
+#[command(after_help = "Examples:
+  simpleperf stat ./program its arguments
+  simpleperf stat -e cpu-cycles,instructions -p 1234 --duration 10 --per-thread --csv")]
 pub struct Args {
     #[command(flatten)]
     targets: TargetArgs,
