@@ -20,6 +20,8 @@ mod layers;
 mod list;
 #[cfg(perf_events)]
 mod live;
+#[cfg(all(unix, feature = "views"))]
+mod manual;
 #[cfg(perf_events)]
 mod record;
 mod report;

@@ -1,0 +1,122 @@
+//! The manual says what is true: its commands run, and its links lead somewhere.
+
+use std::path::{Path, PathBuf};
+
+use crate::harness::{self, SIMPLEPERF, Scratch};
+use crate::{assert_has, require};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn read(page: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap()
+}
+
+fn pages() -> Vec<PathBuf> {
+    let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
+    let mut pages: Vec<_> = docs.map(|entry| entry.unwrap().path()).collect();
+    pages.retain(|page| page.extension().is_some_and(|it| it == "md"));
+    pages
+}
+
+/// Runs the page's indented commands in a shell, and returns all that they print.
+/// Those for Cargo are left to `.ci/package-check`.
+#[cfg(perf_events)]
+fn follow(page: &str, dir: &Scratch) -> String {
+    let text = read(page);
+    let mut prose = text.split("```").step_by(2).flat_map(str::lines);
+    let mut script = format!("set -e; simpleperf() {{ '{SIMPLEPERF}' \"$@\"; }}\n");
+    while let Some(command) = prose.find_map(|line| line.strip_prefix("    ")) {
+        if !command.starts_with("cargo ") {
+            script += &format!("{command}\n");
+        }
+    }
+    dir.write("page.sh", script);
+    dir.exec("sh", "page.sh").ok()
+}
+
+#[cfg(perf_events)]
+#[test]
+fn the_tutorial_finds_the_line_at_fault() {
+    use crate::harness::reports::number_after;
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.write("examples/words.c", read("examples/words.c"));
+    let printed = follow("docs/tutorial.md", &dir);
+    let hottest = |heading: &str| printed.split_once(heading).unwrap().1.lines().next().unwrap();
+    assert_has!(hottest("Overhead  Symbol\n"), "add_word");
+    assert_has!(hottest("Source Line\n"), "examples/words.c:24");
+    assert_has!(printed, "24 |     while (table[slot].count");
+    assert!(number_after(&printed, "Total: -") >= 80, "{printed}");
+    assert_has!(String::from_utf8(dir.read("slow.svg")).unwrap(), "add_word");
+}
+
+#[cfg(perf_events)]
+#[test]
+fn the_readmes_commands_run() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.write("words.c", read("examples/words.c"));
+    dir.exec("cc", "-O2 -g -DHASHED words.c -o program").ok();
+    let printed = follow("README.md", &dir);
+    for part in ["add_word", "words.c:", "Total test time"] {
+        assert_has!(printed, part);
+    }
+    assert!(dir.path("flame.svg").exists() && dir.path("report.html").exists());
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    };
+    for page in pages().into_iter().chain([Path::new(ROOT).join("README.md")]) {
+        let text = read(&page);
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading =
+                || read(&target).lines().any(|it| it.starts_with('#') && anchor(it) == wanted);
+            let is_there = target.exists() && (wanted.is_empty() || has_heading());
+            assert!(is_there, "{}: {link}", page.display());
+        }
+    }
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = read("README.md");
+    for page in pages() {
+        assert_has!(readme, format!("(docs/{})", page.file_name().unwrap().display()));
+    }
+}
+
+#[test]
+fn bash_completes_subcommands_and_options() {
+    let bash = require!(harness::tool("bash"));
+    let dir = Scratch::new();
+    dir.write("completions", dir.ok("completions bash"));
+    let script = r#"
+        . ./completions
+        COMP_WORDS=(simpleperf "$@") COMP_CWORD=$#
+        _simpleperf simpleperf "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        echo "${COMPREPLY[@]}""#;
+    dir.write("complete", script);
+    assert_eq!(dir.exec(&bash, "complete report-s").ok(), "report-sample\n");
+    assert_eq!(dir.exec(&bash, "complete report --chi").ok(), "--children\n");
+}
+
+#[test]
+fn the_man_pages_are_well_formed_and_have_the_helps_words() {
+    let mandoc = require!(harness::tool("mandoc"));
+    let dir = Scratch::new();
+    dir.ok("man -o man1");
+    for page in std::fs::read_dir(dir.path("man1")).unwrap() {
+        dir.exec(&mandoc, &format!("-T lint -W error '{}'", page.unwrap().path().display())).ok();
+    }
+    let page = dir.exec(&mandoc, "-T ascii -O width=200 man1/simpleperf-merge.1").ok();
+    let help = dir.ok("help merge");
+    assert_has!(page, help.lines().next().unwrap());
+    assert_has!(page, "simpleperf merge -i first.data,second.data");
+}
