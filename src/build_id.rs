@@ -5,7 +5,7 @@ use std::fmt;
 use crate::bytes::Cursor;
 
 /// A GNU build id, cut or padded with zeros to the 20 bytes that perf.data holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BuildId(pub [u8; 20]);
 
 impl BuildId {

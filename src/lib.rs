@@ -10,6 +10,7 @@
 mod annotate;
 mod arch;
 mod binary;
+mod branch_list;
 mod build_id;
 mod bytes;
 #[cfg(perf_events)]
@@ -21,8 +22,12 @@ mod demangle;
 mod device;
 #[cfg(feature = "views")]
 mod diff;
+// Without the library, nothing calls what takes its output.
+#[cfg_attr(not(feature = "opencsd"), allow(dead_code))]
+mod etm;
 mod events;
 mod export;
+mod inject;
 mod intern;
 mod json;
 #[cfg(perf_events)]

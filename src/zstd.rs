@@ -2,6 +2,9 @@
 
 use std::io::{self, Read};
 
+/// What a frame begins with.
+pub const MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+
 /// The strongest level that the encoder has.
 pub const MAX_LEVEL: u32 = 4;
 

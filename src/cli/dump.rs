@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::input::SymbolArgs;
 use super::output;
+use crate::etm::Stages;
 use crate::perfdata::{Feature, Recording};
 use crate::report;
 
@@ -29,7 +30,35 @@ pub struct Args {
     dump_feature: Vec<String>,
 
     #[command(flatten)]
+    etm: EtmArgs,
+
+    #[command(flatten)]
     symbols: SymbolArgs,
+}
+
+#[derive(clap::Args)]
+pub struct EtmArgs {
+    /// Print an ETM trace at these stages of decoding
+    #[arg(long, value_name = "STAGE,...", value_delimiter = ',')]
+    dump_etm: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Stage {
+    Raw,
+    Packet,
+    Element,
+}
+
+impl EtmArgs {
+    pub fn stages(&self) -> Stages {
+        let has = |stage| self.dump_etm.contains(&stage);
+        Stages {
+            frames: has(Stage::Raw),
+            packets: has(Stage::Packet),
+            elements: has(Stage::Element),
+        }
+    }
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
@@ -43,7 +72,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     let recording = Recording::open(&args.file.unwrap_or(args.input))?;
     let symbols = args.symbols.options();
     output::write_text(None, out, |out| match &args.dump_feature[..] {
-        [] => report::dump(&recording, &symbols, out),
+        [] => report::dump(&recording, &symbols, args.etm.stages(), out),
         names => report::dump_features(&recording, &symbols, names, out),
     })
 }

@@ -20,6 +20,7 @@ mod diff;
 mod dump;
 #[cfg(feature = "views")]
 mod export;
+mod inject;
 mod input;
 mod kmem;
 #[cfg(perf_events)]
@@ -127,6 +128,7 @@ enum Command {
         /// The subcommand to explain
         subcommand: Vec<String>,
     },
+    Inject(Box<inject::Args>),
     Kmem(Box<kmem::Args>),
     #[cfg(perf_events)]
     List(list::Args),
@@ -209,6 +211,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(feature = "views")]
         Command::Export(args) => export::run(*args, out)?,
         Command::Help { subcommand } => print_help(&subcommand, out)?,
+        Command::Inject(args) => inject::run(*args, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),
         #[cfg(perf_events)]
         Command::List(args) => list::run(args, out)?,

@@ -32,6 +32,7 @@ impl Feature {
     pub const DEBUG_UNWIND: Feature = Feature(130);
     pub const DEBUG_UNWIND_FILE: Feature = Feature(131);
     pub const FILE2: Feature = Feature(132);
+    pub const ETM_BRANCH_LIST: Feature = Feature(133);
     pub const INIT_MAP: Feature = Feature(134);
 }
 

@@ -175,6 +175,11 @@ impl Recording {
         self.header.is_pipe() || self.header.features.contains(&Feature::HOSTNAME)
     }
 
+    /// The whole file, for the trace data that lies between records.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
     /// The records of the data section, in the order of the file.
     pub fn records(&self) -> Records {
         Records::new(self.source.clone(), self.data, self.is_unfinished, &self.events)

@@ -6,11 +6,12 @@
 
 #![allow(non_snake_case)]
 
+mod etm;
 mod feed;
 mod session;
 mod types;
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::ptr::{from_ref, null};
@@ -190,8 +191,17 @@ extern "C" fn AggregateThreads(lib: Lib, patterns: TextList, len: c_int) -> c_in
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GetNextSample(lib: Lib) -> *const types::Sample {
-    look_up(lib, Session::next_sample)
+extern "C" fn GetNextSample(lib: *mut Session) -> *const types::Sample {
+    // SAFETY: it is a `Lib`. The ETM callback calls us with it too, so no borrow lasts through that.
+    let lib = || unsafe { lib.as_mut() };
+    loop {
+        match call(lib(), Session::next_element) {
+            // SAFETY: the caller gave a function of this type.
+            Some(Some((callback, id, element))) => unsafe { callback(id, &element) },
+            Some(None) => return look_up(lib(), Session::next_sample),
+            None => return null(),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -260,18 +270,17 @@ extern "C" fn ReadSymbolsForPath(lib: Lib, path: Text) -> *const types::Symbol {
     symbols.flatten().unwrap_or(null())
 }
 
-/// There is no decoder to call it. `GetNextSample` says so if the recording has a trace.
 #[unsafe(no_mangle)]
-extern "C" fn SetETMCallback(lib: Lib, callback: *const c_void) {
+extern "C" fn SetETMCallback(lib: Lib, callback: Option<etm::Callback>) {
     if let Some(lib) = lib {
-        lib.wants_etm = !callback.is_null();
+        lib.etm_callback = callback;
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ConvertETMAddressToVaddrInFile(_: Lib, _trace: u8, _: u64) -> types::FileAddress {
-    log::error!("this library cannot decode ETM traces; use the NDK's for that");
-    types::FileAddress { path: null(), offset: 0 }
+extern "C" fn ConvertETMAddressToVaddrInFile(lib: Lib, id: u8, address: u64) -> types::FileAddress {
+    call(lib, |lib| lib.locate_traced(id, address))
+        .unwrap_or(types::FileAddress { path: null(), offset: 0 })
 }
 
 #[cfg(test)]

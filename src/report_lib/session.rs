@@ -10,10 +10,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::etm::{Callback, Elements, WholeElement};
 use super::feed::{self, Feed, c_string};
 use super::types;
 use crate::demangle::demangle;
-use crate::perfdata::{BuildIdEntry, Feature, Record, Recording};
+use crate::etm::has_trace;
+use crate::perfdata::{BuildIdEntry, Record, Recording};
 use crate::profile::shaped::Config;
 use crate::profile::{Detail, EventInfo, Naming, Options, Profile, Resolver, UnknownName};
 use crate::text;
@@ -43,7 +45,8 @@ pub struct Current {
 
 pub struct Session {
     config: Config,
-    pub wants_etm: bool,
+    pub etm_callback: Option<Callback>,
+    elements: Option<Elements>,
     pub texts: Texts,
     opened: Option<(PathBuf, Profile)>,
     feed: Option<Feed>,
@@ -67,7 +70,8 @@ impl Session {
         config.options.naming.unknown = UnknownName::Word;
         Session {
             config,
-            wants_etm: false,
+            etm_callback: None,
+            elements: None,
             texts: Texts::default(),
             opened: None,
             feed: None,
@@ -115,14 +119,35 @@ impl Session {
         profile.recording().with_context(|| format!("{} is a protobuf trace", path.display()))
     }
 
+    /// The next call that is due to the ETM callback. All of them come before the first sample.
+    pub fn next_element(&mut self) -> Result<Option<(Callback, u8, WholeElement)>> {
+        let Some(callback) = self.etm_callback.filter(|_| self.feed.is_none()) else {
+            return Ok(None);
+        };
+        if self.elements.is_none() {
+            let symbols = self.config.options.symbols.clone();
+            if let Some(recording) = self.opened()?.1.recording()
+                && has_trace(recording)?
+            {
+                self.elements = Some(Elements::new(recording, &symbols)?);
+            }
+        }
+        let next = self.elements.as_mut().map_or(Ok(None), Elements::next)?;
+        Ok(next.map(|(id, element)| (callback, id, element)))
+    }
+
+    /// Where an address of the latest element of trace unit `id` lies.
+    pub fn locate_traced(&mut self, id: u8, address: u64) -> Result<types::FileAddress> {
+        let elements = self.elements.as_ref().context("no ETM trace is being decoded")?;
+        Ok(match elements.locate(id, address) {
+            Some((path, offset)) => types::FileAddress { path: self.texts.keep(path), offset },
+            None => types::FileAddress { path: null(), offset: address },
+        })
+    }
+
     pub fn next_sample(&mut self) -> Result<Option<&types::Sample>> {
         if self.feed.is_none() {
             let path = self.opened()?.0.clone();
-            ensure!(
-                !self.wants_etm || self.recording()?.features.get(Feature::AUXTRACE).is_none(),
-                "this library cannot decode the ETM trace in {}; use the NDK's for that",
-                path.display()
-            );
             self.feed = Some(Feed::start(path, self.config.clone())?);
         }
         let Some(source) = self.feed.as_mut().map_or(Ok(None), Feed::next)? else {

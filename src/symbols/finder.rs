@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::KERNEL_PATH;
 use crate::binary::Elf;
 use crate::build_id::BuildId;
 use crate::text;
@@ -28,10 +29,13 @@ pub(super) struct Found {
 }
 
 /// The places to look in.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Finder {
+    /// Whether a file of the right name will do where none has the right build id.
+    pub goes_by_name: bool,
     symfs: Option<String>,
     by_build_id: FxHashMap<BuildId, Vec<String>>,
+    in_symdirs: Vec<String>,
 }
 
 fn path_text(path: &Path) -> String {
@@ -67,6 +71,7 @@ impl Finder {
     pub fn add_symdir(&mut self, folder: &Path) -> Result<()> {
         ensure!(folder.is_dir(), "--symdir {} is not a folder", folder.display());
         visit_binaries(folder, |Binary { elf, path }| {
+            self.in_symdirs.push(path.clone());
             if let Some(id) = elf.build_id() {
                 self.by_build_id.entry(id).or_default().push(path);
             }
@@ -82,6 +87,22 @@ impl Finder {
     /// Where `path` would be under `--symfs`.
     pub fn in_symfs(&self, path: &str) -> Option<String> {
         Some(format!("{}/{}", self.symfs.as_ref()?, path.trim_start_matches('/')))
+    }
+
+    /// The file that holds the code of the binary that was mapped from `path`.
+    pub fn image(&self, path: &str, id: Option<BuildId>) -> Option<Rc<Binary>> {
+        self.find(path, id, None).binaries.into_iter().find(|binary| !binary.elf.is_debug_only())
+    }
+
+    /// Of the files with the name that `path` ends in, the one whose folders are most like its own.
+    fn namesake<'a>(&'a self, path: &'a str) -> &'a str {
+        let wanted = if path == KERNEL_PATH { "vmlinux" } else { path };
+        let likeness = |candidate: &&String| {
+            let pairs = candidate.rsplit(['/', '\\']).zip(wanted.rsplit('/'));
+            pairs.take_while(|(ours, theirs)| ours == theirs).count()
+        };
+        let best = self.in_symdirs.iter().rev().max_by_key(likeness);
+        best.filter(|best| likeness(best) > 0).map_or(path, String::as_str)
     }
 
     /// Finds the binary that was mapped from `path`. `known` is that binary, if it is at hand.
@@ -137,6 +158,9 @@ impl Finder {
         // A recording from another machine may name a path that means something else here.
         let is_last_hope = expected.is_some() && !self.has_user_folders();
         consider(path, in_place, is_last_hope);
+        if self.goes_by_name && found.binaries.is_empty() {
+            found.binaries.extend(open(self.namesake(path)));
+        }
 
         let linked = found.binaries.iter().find_map(|binary| follow_debug_link(binary));
         found.binaries.extend(linked.map(Rc::new));

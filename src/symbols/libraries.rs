@@ -118,6 +118,10 @@ impl Libraries {
             );
             kernel.kallsyms = Some(Rc::new(table));
         }
+        Ok(Libraries { kernel, ..Libraries::with_finder(finder) })
+    }
+
+    pub fn with_finder(finder: Finder) -> Libraries {
         let all = vec![
             Library::new("unknown", FileKind::Unknown, None),
             Library::new(KERNEL_PATH, FileKind::Kernel, None),
@@ -125,14 +129,14 @@ impl Libraries {
         ];
         let known = [LibraryId::KERNEL, LibraryId::ANONYMOUS];
         let by_path = known.map(|id| (all[id.index()].path.clone(), id)).into_iter().collect();
-        Ok(Libraries {
+        Libraries {
             all,
             by_path,
             by_old_id: FxHashMap::default(),
             build_ids: FxHashMap::default(),
             finder,
-            kernel,
-        })
+            kernel: KernelSources::default(),
+        }
     }
 
     /// Takes in the build ids, symbols and binaries that a recording stores.

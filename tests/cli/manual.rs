@@ -24,7 +24,8 @@ fn pages() -> Vec<PathBuf> {
 fn follow(page: &str, dir: &Scratch) -> String {
     let text = read(page);
     let mut prose = text.split("```").step_by(2).flat_map(str::lines);
-    let mut script = format!("set -e; export BROWSER=true; simpleperf() {{ '{SIMPLEPERF}' \"$@\"; }}\n");
+    let mut script =
+        format!("set -e; export BROWSER=true; simpleperf() {{ '{SIMPLEPERF}' \"$@\"; }}\n");
     while let Some(command) = prose.find_map(|line| line.strip_prefix("    ")) {
         if !command.starts_with("cargo ") {
             script += &format!("{command}\n");

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::RecordPrinter;
 use super::fields::kind_name;
+use crate::branch_list::BranchList;
 use crate::demangle::demangle;
 use crate::perfdata::{Feature, FileKind, FileSymbols, Section};
 use crate::text;
@@ -67,6 +68,10 @@ pub(super) fn print(
                 for (file, _) in features.embedded_files()? {
                     writeln!(out, "    path: {}\n    size: {}", file.path, file.size)?;
                 }
+            }
+            Feature::ETM_BRANCH_LIST => {
+                let list = BranchList::parse(bytes).context("cannot read the etm_branch_list")?;
+                list.print_as_feature(out)?
             }
             Feature::INIT_MAP => {
                 writeln!(out, "  init_map:")?;

@@ -9,17 +9,30 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::arch::Arch;
+use crate::etm::{self, Depth, Dump, Replay, Stages};
 use crate::events::{Field, Format, TracingData};
 use crate::intern::Memo;
 use crate::perfdata::{
     Feature, RawRecord, Record, Recording, Records, Sample, SampleType, context, event_type,
 };
 use crate::profile::{Detail, FrameId, Naming, Resolver, Side, event_name};
-use crate::symbols::SymbolOptions;
+use crate::symbols::{Libraries, SymbolOptions};
 use crate::text;
 
-/// Prints the header, the events, the records and the features.
-pub fn dump(recording: &Recording, symbols: &SymbolOptions, out: &mut dyn Write) -> Result<()> {
+/// Prints the header, the events, the records with any trace at `stages`, and the features.
+pub fn dump(
+    recording: &Recording,
+    symbols: &SymbolOptions,
+    stages: Stages,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut printer = RecordPrinter::new(recording, symbols)?;
+    if stages != Stages::default() && etm::has_trace(recording)? {
+        let depth = if stages.elements { Depth::Elements } else { Depth::Packets };
+        printer.trace = Some((Replay::new(recording, Libraries::new(symbols)?, depth)?, stages));
+    } else if stages != Stages::default() {
+        log::warn!("{} has no ETM trace for --dump-etm to print.", recording.name);
+    }
     let header = &recording.header;
     writeln!(
         out,
@@ -45,8 +58,8 @@ pub fn dump(recording: &Recording, symbols: &SymbolOptions, out: &mut dyn Write)
             )?;
         }
     }
-    let mut printer = RecordPrinter::new(recording, symbols)?;
     printer.print_all(recording.records(), out)?;
+    printer.trace.take().inspect(|(replay, _)| replay.warn_of_losses());
     features::print(&mut printer, |_| true, out)
 }
 
@@ -69,6 +82,7 @@ struct RecordPrinter<'a> {
     frame_texts: Memo<FrameId, String>,
     /// By event, for tracepoints.
     formats: Vec<Option<Format>>,
+    trace: Option<(Replay, Stages)>,
 }
 
 impl<'a> RecordPrinter<'a> {
@@ -82,6 +96,7 @@ impl<'a> RecordPrinter<'a> {
             resolver,
             frame_texts: Memo::default(),
             formats: Vec::new(),
+            trace: None,
         })
     }
 
@@ -91,6 +106,13 @@ impl<'a> RecordPrinter<'a> {
             text.clear();
             self.print(&raw, &mut text)?;
             out.write_all(text.as_bytes())?;
+            if let Some((replay, stages)) = &mut self.trace
+                && let Some(block) = replay.follow(&raw)?
+            {
+                let mut dump = Dump::new(*stages, out);
+                replay.decode(&block, &|_, _| true, &mut [&mut dump]);
+                dump.finish()?;
+            }
         }
         Ok(())
     }

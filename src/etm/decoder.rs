@@ -1,0 +1,248 @@
+//! From blocks of trace to packets and elements, each with the process that it belongs to.
+
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+
+use super::frames::{self, Frame};
+use super::items::{Client, Element, Flow, Packet};
+use super::opencsd::Tree;
+use super::{Block, TraceUnit, config};
+use crate::perfdata::FileKind;
+use crate::process::Processes;
+use crate::symbols::{Libraries, LibraryId, Mapping};
+
+/// How far a trace is decoded. Elements need the traced code, and take several times as long.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Packets,
+    Elements,
+}
+
+/// The machine as it was when a block was traced.
+pub struct Scene<'a> {
+    pub processes: &'a Processes,
+    pub libraries: &'a Libraries,
+    /// Whether a process and thread are of interest.
+    pub admits: &'a mut dyn FnMut(u32, u32) -> bool,
+}
+
+/// Where a packet or an element comes from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    /// The trace unit's.
+    pub id: u8,
+    /// `None` if the thread is unknown, or of no interest.
+    pub pid: Option<u32>,
+    pub processes: &'a Processes,
+    pub libraries: &'a Libraries,
+}
+
+impl Source<'_> {
+    /// The binary that is mapped at `address`.
+    pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+        let mapping = self.processes.space(self.pid?).find(address);
+        let mapping = mapping.or_else(|| self.processes.kernel_space().find(address))?;
+        // Mapped from 0 are BPF programs, and a kernel that hides where it is.
+        Some(mapping).filter(|it| it.library != LibraryId::KERNEL || it.start != 0)
+    }
+}
+
+/// Takes what it cares for of a decoded trace.
+#[allow(unused_variables)]
+pub trait Listener {
+    fn frame(&mut self, index: u32, frame: &Frame) {}
+
+    /// What unit `id` says next has nothing to do with what it said before.
+    fn reset(&mut self, id: u8) {}
+
+    fn packet(&mut self, source: &Source, index: u32, packet: &Packet, text: &dyn Display) {}
+
+    fn element(&mut self, source: &Source, index: u32, element: &Element, text: &dyn Display) {}
+}
+
+/// Decodes the traces of all CPUs.
+pub struct Decoder {
+    streams: Vec<Stream>,
+    /// The bytes of all blocks so far, as OpenCSD counts them.
+    index: u32,
+    /// The unit that the next frame goes on with.
+    framed_id: u8,
+}
+
+struct Stream {
+    tree: Tree,
+    state: StreamState,
+}
+
+#[derive(Default)]
+struct StreamState {
+    unit: TraceUnit,
+    /// Packets run ahead of elements, so each has its own process.
+    pid_of_packets: Option<u32>,
+    pid_of_elements: Option<u32>,
+    is_damaged: bool,
+    damages: u64,
+}
+
+impl Decoder {
+    pub fn new(units: &[TraceUnit], depth: Depth) -> Result<Decoder> {
+        ensure!(units.len() <= 1 << 10, "it claims {} trace units", units.len());
+        // TRCIDR8 tells how far a unit may trace ahead, and take back.
+        let needs_code = |it: &TraceUnit| it.idr8 != 0 || it.configr & config::RETURN_STACK != 0;
+        if depth == Depth::Packets && units.iter().any(needs_code) {
+            log::warn!(
+                "This trace has speculation or a return stack, so a branch list of it is inexact. \
+                 Convert the recording straight to autofdo or bolt."
+            );
+        }
+        let stream = |&unit: &TraceUnit| {
+            let state = StreamState { unit, ..StreamState::default() };
+            Ok(Stream { tree: Tree::new(&unit, depth)?, state })
+        };
+        let streams = units.iter().map(stream).collect::<Result<_>>()?;
+        Ok(Decoder { streams, index: 0, framed_id: 0 })
+    }
+
+    pub fn decode(
+        &mut self,
+        block: &Block,
+        scene: &mut Scene,
+        listeners: &mut [&mut dyn Listener],
+    ) {
+        let index = self.index;
+        self.index = index.wrapping_add(block.bytes.len() as u32);
+        if !block.is_framed {
+            if let Some(stream) = self.streams.iter_mut().find(|it| it.state.unit.cpu == block.cpu)
+            {
+                if !block.is_continuation {
+                    stream.reset(scene, listeners);
+                }
+                stream.feed(index, &block.bytes, scene, listeners);
+            }
+            return;
+        }
+        for (number, frame) in block.bytes.as_chunks().0.iter().enumerate() {
+            if number == 0 && !block.is_continuation || *frame == frames::BARRIER {
+                self.framed_id = 0;
+                self.streams.iter_mut().for_each(|stream| stream.reset(scene, listeners));
+            }
+            let index = index.wrapping_add((number * size_of::<Frame>()) as u32);
+            listeners.iter_mut().for_each(|listener| listener.frame(index, frame));
+            frames::unpack(frame, &mut self.framed_id, |id, at, bytes| {
+                if let Some(stream) = self.streams.iter_mut().find(|it| it.state.unit.id() == id) {
+                    stream.feed(index.wrapping_add(at as u32), bytes, scene, listeners);
+                }
+            });
+        }
+    }
+
+    /// Says what could not be decoded.
+    pub fn warn_of_damage(&self) {
+        let damages: u64 = self.streams.iter().map(|stream| stream.state.damages).sum();
+        if damages > 0 {
+            log::warn!(
+                "The trace could not be decoded in {damages} places, each up to its next \
+                 synchronisation."
+            );
+        }
+    }
+}
+
+impl Stream {
+    fn reset(&mut self, scene: &mut Scene, listeners: &mut [&mut dyn Listener]) {
+        let state = &mut self.state;
+        *state = StreamState { unit: state.unit, damages: state.damages, ..StreamState::default() };
+        listeners.iter_mut().for_each(|listener| listener.reset(state.unit.id()));
+        self.tree.reset(&mut Relay { state, scene, listeners });
+    }
+
+    fn feed(
+        &mut self,
+        mut index: u32,
+        mut bytes: &[u8],
+        scene: &mut Scene,
+        listeners: &mut [&mut dyn Listener],
+    ) {
+        while !bytes.is_empty()
+            && let Err(used) = self.tree.feed(
+                index,
+                bytes,
+                &mut Relay { state: &mut self.state, scene, listeners },
+            )
+        {
+            let used = used.clamp(1, bytes.len());
+            (index, bytes) = (index.wrapping_add(used as u32), &bytes[used..]);
+            self.state.note_damage();
+            self.reset(scene, listeners);
+        }
+    }
+}
+
+impl StreamState {
+    fn note_damage(&mut self) {
+        self.damages += u64::from(!self.is_damaged);
+        (self.is_damaged, self.pid_of_packets) = (true, None);
+    }
+
+    fn has_thread_in_vmid(&self) -> bool {
+        self.unit.configr & config::CONTEXT_ID_AS_VMID != 0
+    }
+}
+
+/// Passes what OpenCSD finds on to the listeners.
+struct Relay<'a, 'scene, 'listener> {
+    state: &'a mut StreamState,
+    scene: &'a mut Scene<'scene>,
+    listeners: &'a mut [&'listener mut dyn Listener],
+}
+
+impl<'scene> Relay<'_, 'scene, '_> {
+    fn process_of(&mut self, tid: u32) -> Option<u32> {
+        let pid = self.scene.processes.find(tid)?.pid;
+        (self.scene.admits)(pid, tid).then_some(pid)
+    }
+
+    fn source(&self, pid: Option<u32>) -> Source<'scene> {
+        let Scene { processes, libraries, .. } = *self.scene;
+        Source { id: self.state.unit.id(), pid, processes, libraries }
+    }
+}
+
+impl Client for Relay<'_, '_, '_> {
+    fn packet(&mut self, index: u32, packet: &Packet, text: &dyn Display) {
+        match packet.flow() {
+            Flow::Synchronised => self.state.is_damaged = false,
+            Flow::Damaged => self.state.note_damage(),
+            _ => {}
+        }
+        if let Some(tid) = packet.thread(self.state.has_thread_in_vmid())
+            && !self.state.is_damaged
+        {
+            self.state.pid_of_packets = self.process_of(tid);
+        }
+        let source = self.source(self.state.pid_of_packets);
+        self.listeners.iter_mut().for_each(|it| it.packet(&source, index, packet, text));
+    }
+
+    fn element(&mut self, index: u32, element: &Element, text: &dyn Display) {
+        if let Some(tid) = element.thread(self.state.has_thread_in_vmid()) {
+            self.state.pid_of_elements = self.process_of(tid);
+        }
+        let source = self.source(self.state.pid_of_elements);
+        self.listeners.iter_mut().for_each(|it| it.element(&source, index, element, text));
+    }
+
+    fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize {
+        let (source, libraries) = (self.source(self.state.pid_of_elements), self.scene.libraries);
+        // In a module's file, calls have no targets yet, and would lead the decoder astray.
+        let is_final = |it: &&Mapping| libraries[it.library].kind != FileKind::KernelModule;
+        let Some(mapping) = source.mapping(address).filter(is_final) else { return 0 };
+        let image = libraries.image(mapping.library);
+        let code = image.and_then(|it| it.elf.loaded_from(libraries.vaddr(mapping, address)));
+        let code = code.as_deref().unwrap_or_default();
+        let len = (buffer.len().min(code.len()) as u64).min(mapping.end - address) as usize;
+        buffer[..len].copy_from_slice(&code[..len]);
+        len
+    }
+}

@@ -1,0 +1,113 @@
+//! Which instructions ran, and how often: from elements, or from the paths of a branch list.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use rustc_hash::FxHashMap;
+
+use super::items::{Element, Stretch};
+use super::waypoint::{self, InstructionSet, Waypoint};
+use super::{Listener, Source};
+use crate::arch::Arch;
+use crate::binary::Elf;
+use crate::branch_list::Paths;
+use crate::bytes::Bytes;
+use crate::symbols::{Libraries, LibraryId, Mapping};
+
+/// Instructions that ran one after another, by their addresses in the binary.
+#[derive(Clone, Copy)]
+pub struct Range {
+    pub first: u64,
+    pub last: u64,
+    /// Where the last one jumps to, if the instruction itself says.
+    pub target: Option<u64>,
+    pub runs: u64,
+    /// How many of the runs ended in a jump.
+    pub jumps: u64,
+}
+
+/// Counts the ranges that the decoder finds.
+#[derive(Default)]
+pub struct RangeCounter {
+    /// Each with one of its mappings. A binary whose code was missing has no stretches.
+    binaries: BTreeMap<LibraryId, (Mapping, FxHashMap<Stretch, u64>)>,
+}
+
+impl Listener for RangeCounter {
+    fn element(&mut self, source: &Source, _: u32, element: &Element, _: &dyn Display) {
+        let stretch = element.stretch();
+        let address = stretch.map(|it| it.start).or(element.unreadable_address());
+        let Some(mapping) = address.and_then(|address| source.mapping(address)) else { return };
+        let (_, stretches) =
+            self.binaries.entry(mapping.library).or_insert((*mapping, FxHashMap::default()));
+        if let Some(stretch) = stretch {
+            let start = source.libraries.vaddr(mapping, stretch.start);
+            *stretches.entry(Stretch { start, ..stretch }).or_default() += 1;
+        }
+    }
+}
+
+impl RangeCounter {
+    /// For each binary that the trace entered, a mapping of it and its ranges.
+    pub fn finish(self, libraries: &Libraries) -> impl Iterator<Item = (Mapping, Vec<Range>)> {
+        self.binaries.into_values().map(|(mapping, stretches)| {
+            let range = |(stretch, runs): (Stretch, u64)| {
+                let last = stretch.start.wrapping_add(stretch.len);
+                let image = libraries.image(mapping.library);
+                let end =
+                    image.and_then(|it| next_waypoint(&it.elf, last | u64::from(stretch.is_thumb)));
+                let target = end.and_then(|(_, waypoint)| waypoint.target()).map(|it| it & !1);
+                let jumps = if stretch.ends_in_jump { runs } else { 0 };
+                Range { first: stretch.start, last, target, runs, jumps }
+            };
+            (mapping, stretches.into_iter().map(range).collect())
+        })
+    }
+}
+
+/// Follows `paths` through the code of `elf`. Their addresses are off by `slide`.
+pub fn follow(paths: &Paths, elf: &Elf, slide: u64) -> Vec<Range> {
+    let mut ranges: FxHashMap<u64, Option<(Range, Waypoint)>> = FxHashMap::default();
+    for (path, count) in paths.iter() {
+        let mut address = path.start.wrapping_sub(slide);
+        for is_taken in path.outcomes() {
+            let find = || {
+                let (last, waypoint) = next_waypoint(elf, address)?;
+                let target = waypoint.target().map(|it| it & !1);
+                Some((Range { first: address & !1, last, target, runs: 0, jumps: 0 }, waypoint))
+            };
+            let Some((range, waypoint)) = ranges.entry(address).or_insert_with(find) else { break };
+            range.runs = range.runs.saturating_add(count);
+            if is_taken && waypoint.is_branch() {
+                range.jumps = range.jumps.saturating_add(count);
+                let Some(target) = waypoint.target() else { break };
+                address = target;
+            } else {
+                address = range.last.wrapping_add(waypoint.size) | address & 1;
+            }
+        }
+    }
+    ranges.into_values().flatten().map(|(range, _)| range).collect()
+}
+
+/// The first waypoint at or after `address`, whose bit 0 marks Thumb code, and where it is.
+fn next_waypoint(elf: &Elf, address: u64) -> Option<(u64, Waypoint)> {
+    let set = match elf.arch()? {
+        Arch::Arm64 => InstructionSet::A64,
+        Arch::Arm if address & 1 == 1 => InstructionSet::T32,
+        Arch::Arm => InstructionSet::A32,
+        _ => return None,
+    };
+    let is_module = elf.segments().is_empty();
+    let (at, found) = waypoint::find(&code_from(elf, address & !1)?, address & !1, set)?;
+    // Until a module is loaded, its calls to other sections point at themselves.
+    Some((at, if is_module && found.target() == Some(at) { found.without_target() } else { found }))
+}
+
+fn code_from(elf: &Elf, address: u64) -> Option<Bytes> {
+    if !elf.segments().is_empty() {
+        return elf.loaded_from(address);
+    }
+    let text = elf.section_data(".text")?;
+    text.part(address, (text.len() as u64).checked_sub(address)?)
+}
