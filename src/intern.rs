@@ -98,8 +98,13 @@ impl<H: Handle, T> Memo<H, T> {
     #[inline]
     pub fn get(&mut self, handle: H, compute: impl FnOnce() -> T) -> &mut T {
         if self.0.len() <= handle.index() {
-            self.0.resize_with(handle.index() + 1, || None);
+            self.make_room(handle);
         }
         self.0[handle.index()].get_or_insert_with(compute)
+    }
+
+    #[cold]
+    fn make_room(&mut self, handle: H) {
+        self.0.resize_with(handle.index() + 1, || None);
     }
 }

@@ -282,6 +282,12 @@ impl<'a> RawRecord<'a> {
         self.parse_fields().with_context(|| self.damaged())
     }
 
+    /// A sample's fields. This saves a reader of millions from moving each through a [`Record`].
+    #[inline(always)]
+    pub fn sample(&self) -> Result<Sample<'a>> {
+        Sample::parse(self.attr, self.header.misc, self.body()).with_context(|| self.damaged())
+    }
+
     /// The trailer of a kernel record other than a sample.
     pub fn sample_id(&self) -> Result<SampleId> {
         SampleId::parse(self.attr, self.body()).with_context(|| self.damaged())

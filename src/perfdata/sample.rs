@@ -85,7 +85,7 @@ impl<'a> Sample<'a> {
     }
 
     /// Reads the record's `body`: its bytes after the header.
-    #[inline]
+    #[inline(always)]
     pub fn parse(attr: &Attr, misc: u16, body: &'a [u8]) -> Result<Sample<'a>, Truncated> {
         let has = |field| attr.sample_type.contains(field);
         let mut fields = Cursor(body);

@@ -35,7 +35,7 @@ struct Walker {
 
 impl Walker {
     /// Steps to the next record, and returns where it is in the window.
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Result<Option<(RecordHeader, Range<usize>)>> {
         if self.position >= self.end {
             return Ok(None);
@@ -298,7 +298,7 @@ impl Records {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<RawRecord<'_>>> {
         let Some((mut header, mut place)) = self.next_piece()? else { return Ok(None) };
         if header.kind >= kind::FIRST_OF_PERF {
@@ -321,7 +321,7 @@ impl Records {
         Ok(Some(self.events.attach(header, self.bytes(&place), self.offset)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_piece(&mut self) -> Result<Option<(RecordHeader, Place)>> {
         loop {
             if let Some(inflater) = &mut self.inflater {

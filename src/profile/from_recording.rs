@@ -9,7 +9,7 @@ use super::{
 };
 use crate::arch::Arch;
 use crate::events::TracingData;
-use crate::perfdata::{self, Counters, Feature, Record, Recording, SampleType};
+use crate::perfdata::{self, Counters, Feature, Record, Recording, SampleType, kind};
 use crate::process::SampleFilter;
 
 pub(super) fn facts(recording: &Recording) -> Result<Facts> {
@@ -65,10 +65,13 @@ pub(super) fn read(
     }
     let mut counts = Counts::new(recording);
     let (mut failure, is_from_linux_perf) = (None, recording.is_from_linux_perf());
-    recording.visit(|raw| match raw.parse()? {
-        // The kernel samples a software counter regardless, which would take its leader's counts.
-        Record::Sample(_) if facts.events[raw.event].is_counter_only() => Ok(()),
-        Record::Sample(ref record) => {
+    recording.visit(|raw| {
+        if raw.header.kind == kind::SAMPLE {
+            let record = &raw.sample()?;
+            // The kernel samples a software counter regardless, which would take its leader's counts.
+            if facts.events[raw.event].is_counter_only() {
+                return Ok(());
+            }
             // Before the filter, or a sample would be charged with what its dropped neighbours did.
             let (counts, failure) = (counts.since_last(record.counters), failure.take());
             if !filter.admits(record, &resolver.tables.processes) {
@@ -79,26 +82,31 @@ pub(super) fn read(
             let frames = walker.frames(record, resolver);
             let sample =
                 Sample { counts, failure, ..Sample::new(raw.event, record, thread_name, frames) };
-            visit(&mut resolver.tables, Item::Sample(sample))
+            return visit(&mut resolver.tables, Item::Sample(sample));
         }
-        Record::Switch { is_out, .. } => {
-            let id = raw.sample_id()?;
-            visit(&mut resolver.tables, Item::Switch { tid: id.tid, time: id.time, is_on: !is_out })
-        }
-        Record::Lost { count, .. } => visit(&mut resolver.tables, Item::Lost(count)),
-        Record::UnwindingResult(result) => {
-            failure = Some(UnwindFailure::from(&result));
-            Ok(())
-        }
-        // A thread is sampled for a while after its exit record, and Linux perf still names it.
-        Record::Exit(_) if is_from_linux_perf => Ok(()),
-        Record::TracingData(data) => {
-            learn_formats(facts, data)?;
-            visit(&mut resolver.tables, Item::Formats(&facts.events))
-        }
-        other => {
-            resolver.apply(&other);
-            Ok(())
+        match raw.parse()? {
+            Record::Switch { is_out, .. } => {
+                let id = raw.sample_id()?;
+                visit(
+                    &mut resolver.tables,
+                    Item::Switch { tid: id.tid, time: id.time, is_on: !is_out },
+                )
+            }
+            Record::Lost { count, .. } => visit(&mut resolver.tables, Item::Lost(count)),
+            Record::UnwindingResult(result) => {
+                failure = Some(UnwindFailure::from(&result));
+                Ok(())
+            }
+            // A thread is sampled for a while after its exit record, and Linux perf still names it.
+            Record::Exit(_) if is_from_linux_perf => Ok(()),
+            Record::TracingData(data) => {
+                learn_formats(facts, data)?;
+                visit(&mut resolver.tables, Item::Formats(&facts.events))
+            }
+            other => {
+                resolver.apply(&other);
+                Ok(())
+            }
         }
     })
 }

@@ -39,6 +39,12 @@ struct Traits {
     is_synthesized: bool,
 }
 
+impl Traits {
+    fn is_java(self) -> bool {
+        matches!(self.role, Role::Interpreted | Role::Jit) || self.is_synthesized
+    }
+}
+
 /// Rewrites call chains.
 #[derive(Default)]
 pub struct JavaFrames {
@@ -69,27 +75,24 @@ impl JavaFrames {
         frames: &[FrameId],
         chain: &mut Vec<(FrameId, Execution)>,
     ) {
+        let mut traits_of =
+            |frame| *self.traits.get(frame, || traits_of(tables, frame, &mut self.dex_methods));
+        chain.clear();
+        self.origins.clear();
+        if !frames.iter().any(|&frame| traits_of(frame).is_java()) {
+            chain.extend(frames.iter().map(|&frame| (frame, Execution::Native)));
+            return self.origins.extend(0..frames.len());
+        }
         let mut traits = std::mem::take(&mut self.scratch);
         traits.clear();
-        traits.extend(frames.iter().map(|&frame| {
-            *self.traits.get(frame, || traits_of(tables, frame, &mut self.dex_methods))
-        }));
-        chain.clear();
+        traits.extend(frames.iter().map(|&frame| traits_of(frame)));
         chain.extend(frames.iter().zip(&traits).map(|(&frame, traits)| match traits.role {
             Role::Interpreted => (frame, Execution::Interpreted),
             Role::Jit => (frame, Execution::Jit),
             _ => (frame, Execution::Native),
         }));
-        self.origins.clear();
-        if traits
-            .iter()
-            .any(|it| matches!(it.role, Role::Interpreted | Role::Jit) || it.is_synthesized)
-        {
-            mark_art(&traits, chain);
-            self.drop_hidden(tables, frames, &traits, chain);
-        } else {
-            self.origins.extend(0..chain.len());
-        }
+        mark_art(&traits, chain);
+        self.drop_hidden(tables, frames, &traits, chain);
         self.scratch = traits;
     }
 
@@ -153,6 +156,7 @@ fn mark_art(traits: &[Traits], chain: &mut [(FrameId, Execution)]) {
 /// The methods of all dex files, by name: the library, start and length of each.
 type DexMethods = FxHashMap<Box<[u8]>, (LibraryId, u64, u64)>;
 
+#[cold]
 fn traits_of(tables: &mut Tables, id: FrameId, dex_methods: &mut Option<DexMethods>) -> Traits {
     let frame = tables[id];
     let library = &tables.libraries[frame.library];

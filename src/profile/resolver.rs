@@ -107,6 +107,17 @@ impl Resolver {
         addresses: impl Iterator<Item = (u64, bool)>,
     ) {
         let versions = self.versions(pid);
+        if self.detail != Detail::InlinedCalls && self.tables.addresses.is_none() {
+            // Unlike a `for` loop, this makes one tight loop of a chain of adapters.
+            return addresses.for_each(|(address, in_kernel)| {
+                frames.push(self.frame_in(
+                    pid,
+                    versions[usize::from(in_kernel)],
+                    address,
+                    in_kernel,
+                ));
+            });
+        }
         self.tables.addresses.iter_mut().for_each(|wanted| wanted.truncate(frames.len()));
         for (address, in_kernel) in addresses {
             let frame = self.frame_in(pid, versions[usize::from(in_kernel)], address, in_kernel);

@@ -42,6 +42,7 @@ impl Trimmer {
 }
 
 /// Android Studio takes a chain for whole if it ends in one of two functions of bionic.
+#[cold]
 fn boundary(frame: FrameId, tables: &Tables) -> Option<Boundary> {
     let frame = tables[frame];
     let name = frame.symbol.map(|symbol| &tables[tables[symbol].mangled]);
