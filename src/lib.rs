@@ -27,6 +27,7 @@ mod diff;
 mod etm;
 mod events;
 mod export;
+mod inflate;
 mod inject;
 mod intern;
 mod json;

@@ -5,14 +5,27 @@
 //! one of the last 128 private-use characters, and [`encode`] turns those back.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 const RAW_BYTES: u32 = 0x10_ff00;
 
 /// The first byte in UTF-8 of every character that stands for a stray byte.
 const RAW_LEAD: u8 = 0xf4;
+
+/// A name is repeated for every frame that has it, so a longer one could make any output huge.
+pub const MAX_NAME_LEN: usize = 32 << 10;
+
+/// The largest apps have ProGuard maps of a few hundred megabytes.
+const MAX_FILE_SIZE: u64 = 2 << 30;
+
+/// As much of a name as we keep.
+pub fn clip(name: &[u8]) -> &[u8] {
+    &name[..name.len().min(MAX_NAME_LEN)]
+}
 
 /// Whether `c` stands for a byte that was not UTF-8.
 pub fn is_raw_byte(c: char) -> bool {
@@ -21,15 +34,42 @@ pub fn is_raw_byte(c: char) -> bool {
 
 /// Bytes as text, without losing those that are not UTF-8.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !bytes.contains(&RAW_LEAD)
+    {
         return text.into();
     }
+    let raw = |&byte: &u8| char::from_u32(RAW_BYTES + u32::from(byte));
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().filter_map(|&b| char::from_u32(RAW_BYTES + b as u32)));
+        for c in chunk.valid().chars() {
+            if is_raw_byte(c) {
+                // It only looks like a stray byte, and `encode` must not make it one.
+                text.extend(c.encode_utf8(&mut [0; 4]).as_bytes().iter().filter_map(raw));
+            } else {
+                text.push(c);
+            }
+        }
+        text.extend(chunk.invalid().iter().filter_map(raw));
     }
     text.into()
+}
+
+/// Lines that cannot steer a terminal: stray bytes and control characters become `?`.
+pub fn harmless(bytes: &[u8]) -> String {
+    let is_harmful = |c: char| c.is_control() && c != '\n' && c != '\t' || is_raw_byte(c);
+    decode(bytes).replace(is_harmful, "?")
+}
+
+/// Writes a line to standard error, and in one piece, so that a workload's output cannot split it.
+pub fn print_message(line: &str) {
+    let (line, mut stderr) = (format!("{line}\n"), io::stderr());
+    let mut line = encode(line.as_bytes());
+    if stderr.is_terminal() {
+        line = harmless(&line).into_bytes().into();
+    }
+    // If this fails, there is nowhere left to say so.
+    let _ = stderr.write_all(&line);
 }
 
 /// Undoes [`decode`] in UTF-8 text.
@@ -62,8 +102,36 @@ pub fn to_path(text: &str) -> PathBuf {
 
 /// Reads a text file as UTF-8 or UTF-16, with or without a byte-order mark.
 pub fn read_file(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(from_saved_bytes(&bytes))
+    read_up_to(path, u64::MAX)
+}
+
+/// Like [`read_file`], for a path that a recording or a binary gave. It may name a FIFO, a device or
+/// a file in /proc that never ends, all of which have no size and so read as empty.
+pub fn read_found_file(path: &Path) -> Result<String> {
+    match path.metadata() {
+        Ok(it) if it.is_file() && it.len() > 0 => read_up_to(path, it.len()),
+        Ok(_) => Ok(String::new()),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+fn read_up_to(path: &Path, len: u64) -> Result<String> {
+    let read = || {
+        let file = File::open(path)?;
+        let check_size = |size| {
+            let limit = MAX_FILE_SIZE >> 30;
+            ensure!(size < MAX_FILE_SIZE, "it is larger than the limit of {limit} GiB for text");
+            Ok(())
+        };
+        check_size(file.metadata()?.len())?;
+        let (mut file, mut bytes) = (file.take(len.min(MAX_FILE_SIZE)), Vec::new());
+        file.by_ref().take(4096).read_to_end(&mut bytes)?;
+        ensure!(!bytes.windows(3).any(|it| it == [0; 3]), "it is not text in UTF-8 or UTF-16");
+        file.read_to_end(&mut bytes)?;
+        check_size(bytes.len() as u64)?;
+        Ok(from_saved_bytes(&bytes))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn from_saved_bytes(bytes: &[u8]) -> String {
@@ -83,8 +151,10 @@ fn from_saved_bytes(bytes: &[u8]) -> String {
 
 /// The lines of `text` that are not blank, trimmed, with their numbers. Any line end will do.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let end = if text.contains('\n') { '\n' } else { '\r' };
-    (1..).zip(text.split(end).map(str::trim)).filter(|(_, line)| !line.is_empty())
+    let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
+    // Files that were joined have byte-order marks within, and DOS ended a file with Ctrl-Z.
+    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1a';
+    (1..).zip(lines.map(move |line| line.trim_matches(is_padding))).filter(|(_, it)| !it.is_empty())
 }
 
 /// A hexadecimal number, with or without `0x`.
@@ -99,8 +169,9 @@ mod tests {
 
     #[test]
     fn stray_bytes_survive() {
-        let cut_name = b"caf\xc3\xa9 \xe7\xba";
-        assert_eq!(&*encode(decode(cut_name).as_bytes()), cut_name);
+        for name in [b"caf\xc3\xa9 \xe7\xba", "\u{10ff80} \u{10fffd}".as_bytes()] {
+            assert_eq!(&*encode(decode(name).as_bytes()), name);
+        }
     }
 
     #[test]
@@ -112,6 +183,7 @@ mod tests {
             b"a 1\n\nb 2\n".to_vec(),
             b"\xef\xbb\xbfa 1\r\n\r\n\tb 2".to_vec(),
             b"a 1\r\rb 2\r".to_vec(),
+            b"a 1\r\r\n\r\xef\xbb\xbfb 2\n\x1a".to_vec(),
             utf16("\u{feff}a 1\r\n\r\nb 2", u16::to_le_bytes),
             utf16("a 1\n\nb 2", u16::to_be_bytes),
         ] {

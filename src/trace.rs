@@ -162,6 +162,9 @@ pub struct Switch {
     pub tid: u32,
 }
 
+/// Twice what a sample in a recording has room for.
+const MAX_FRAMES: usize = 16_384;
+
 /// Calls `visit` with each record of the trace in `bytes`.
 pub fn read(bytes: &Bytes, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
     let mut f = Cursor(
@@ -177,7 +180,12 @@ pub fn read(bytes: &Bytes, mut visit: impl FnMut(Record) -> Result<()>) -> Resul
             return Ok(());
         }
         let envelope = Envelope::decode(message).context("the trace is damaged")?;
-        visit(envelope.record.context("the trace has a record of an unknown kind")?)?;
+        let record = envelope.record.context("the trace has a record of an unknown kind")?;
+        if let Record::Sample(sample) = &record {
+            let is_too_deep = sample.frames.len() > MAX_FRAMES;
+            ensure!(!is_too_deep, "a stack is deeper than the limit of {MAX_FRAMES} frames");
+        }
+        visit(record)?;
     }
 }
 

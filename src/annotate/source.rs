@@ -79,7 +79,7 @@ impl SourceFiles {
     fn open(&mut self, compiled: &str) -> Option<&SourceFile> {
         if !self.opened.contains_key(compiled) {
             let file = self.find(compiled).filter(|path| path.is_file()).and_then(|path| {
-                let lines = text::read_file(&path).ok()?.lines().map(str::to_owned).collect();
+                let lines = text::read_found_file(&path).ok()?.lines().map(str::to_owned).collect();
                 Some(SourceFile { path, lines })
             });
             self.opened.insert(compiled.to_owned(), file);

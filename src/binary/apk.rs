@@ -1,13 +1,11 @@
 //! Files inside an APK. Android maps libraries and dex files straight out of the archive, and
 //! recordings name them `base.apk!/lib/arm64-v8a/libfoo.so`.
 
-use std::io::Read;
-
 use anyhow::{Context, Result};
 use rawzip::{CompressionMethod, ZipArchive};
 
 use crate::bytes::Bytes;
-use crate::text;
+use crate::{inflate, text};
 
 /// One file in an archive.
 pub struct Entry {
@@ -15,17 +13,17 @@ pub struct Entry {
     /// Where its data begins in the archive.
     pub offset: u64,
     data: Bytes,
-    /// Its claimed size when inflated, unless it is stored as it is.
-    inflated_size: Option<u64>,
+    is_compressed: bool,
 }
 
 impl Entry {
     /// The contents, inflated if need be.
     pub fn contents(&self) -> Result<Bytes> {
-        let Some(size) = self.inflated_size else { return Ok(self.data.clone()) };
-        let mut contents = Vec::new();
-        flate2::read::DeflateDecoder::new(&self.data[..]).take(size).read_to_end(&mut contents)?;
-        Ok(contents.into())
+        if !self.is_compressed {
+            return Ok(self.data.clone());
+        }
+        let mut decoder = flate2::bufread::DeflateDecoder::new(&self.data[..]);
+        Ok(inflate::to_end(&mut decoder, self.data.len() as u64)?.into())
     }
 }
 
@@ -69,12 +67,11 @@ fn find(apk: &Bytes, is_wanted: impl Fn(&[u8], u64) -> bool) -> Result<Option<En
         let path = header.file_path();
         if is_wanted(path.as_ref(), header.local_header_offset()) {
             let (start, end) = archive.get_entry(header.wayfinder())?.compressed_data_range();
-            let is_stored = header.compression_method() == CompressionMethod::STORE;
             return Ok(Some(Entry {
                 name: text::decode(path.as_ref()).into_owned(),
                 offset: start,
                 data: apk.part(start, end - start).context("it is cut short")?,
-                inflated_size: (!is_stored).then_some(header.uncompressed_size_hint()),
+                is_compressed: header.compression_method() != CompressionMethod::STORE,
             }));
         }
     }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use flate2::bufread::ZlibDecoder;
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
@@ -12,10 +13,7 @@ use super::{SymbolTable, SymbolTableBuilder, apk};
 use crate::arch::Arch;
 use crate::build_id::BuildId;
 use crate::bytes::{Bytes, Cursor, until_nul};
-use crate::{text, zstd};
-
-/// The most that one compressed section may grow to.
-const MAX_INFLATED_SIZE: u64 = 4 << 30;
+use crate::{inflate, text, zstd};
 
 /// A program header.
 #[derive(Clone, Copy, Debug)]
@@ -102,8 +100,11 @@ impl Elf {
         };
         // Some apps spoil their section tables on purpose; the segments still serve for unwinding.
         let table = header.sections(Le, &data[..]).unwrap_or_default();
+        let names = (header.section_strings_index(Le, &data[..]).ok())
+            .and_then(|index| table.section(index).ok()?.data(Le, &data[..]).ok())
+            .unwrap_or_default();
         let section = |it: &H::SectionHeader| Section {
-            name: text::decode(table.section_name(Le, it).unwrap_or_default()).into_owned(),
+            name: section_name(names, it.sh_name(Le)),
             vaddr: it.sh_addr(Le).into(),
             offset: it.sh_offset(Le).into(),
             size: it.sh_size(Le).into(),
@@ -170,7 +171,7 @@ impl Elf {
         }
         // The older convention: `.zdebug_*`, with "ZLIB" and a big-endian size in front.
         let packed = self.contents(self.section(&format!(".z{}", name.strip_prefix('.')?))?)?;
-        inflate(flate2::read::ZlibDecoder::new(packed.get(12..)?), MAX_INFLATED_SIZE)
+        unpack(name, &mut ZlibDecoder::new(packed.get(12..)?), &packed)
     }
 
     fn contents(&self, section: &Section) -> Option<Bytes> {
@@ -183,10 +184,10 @@ impl Elf {
         }
         let mut f = Cursor(&data);
         let mut word = || if self.is_64_bit { f.u64().ok() } else { f.u32().ok().map(u64::from) };
-        let (method, size, _align) = (word()? as u32, word()?, word()?);
+        let (method, _size, _align) = (word()? as u32, word()?, word()?);
         match method {
-            1 => inflate(flate2::read::ZlibDecoder::new(f.0), size),
-            2 => inflate(zstd::decoder(f.0), size),
+            1 => unpack(&section.name, &mut ZlibDecoder::new(f.0), f.0),
+            2 => unpack(&section.name, &mut zstd::decoder(f.0), f.0),
             _ => None,
         }
     }
@@ -223,13 +224,13 @@ impl Elf {
     /// The small ELF file in `.gnu_debugdata`, where Android keeps the symbols, and on 32-bit ARM
     /// the unwind tables, that it stripped.
     pub fn mini_debug_info(&self) -> Option<&Elf> {
-        let unpack = || {
-            let packed = self.section_data(".gnu_debugdata")?;
-            let unpacked =
-                inflate(lzma_rust2::XzReader::new(&packed[..], true), MAX_INFLATED_SIZE)?;
-            Elf::parse(unpacked).ok().map(Box::new)
+        const NAME: &str = ".gnu_debugdata";
+        let open = || {
+            let packed = self.section_data(NAME)?;
+            let file = unpack(NAME, &mut lzma_rust2::XzReader::new(&packed[..], true), &packed)?;
+            Elf::parse(file).ok().map(Box::new)
         };
-        self.mini_debug_info.get_or_init(unpack).as_deref()
+        self.mini_debug_info.get_or_init(open).as_deref()
     }
 
     /// Whether it has a full symbol table, and not just the exported names.
@@ -321,6 +322,12 @@ impl Elf {
     }
 }
 
+/// Cut well past the names that we look for, as any number of sections may share one long name.
+fn section_name(names: &[u8], offset: u32) -> String {
+    let name = names.get(offset as usize..).unwrap_or_default();
+    text::decode(until_nul(&name[..name.len().min(64)])).into_owned()
+}
+
 struct RawSymbol {
     name: u32,
     value: u64,
@@ -332,7 +339,7 @@ struct RawSymbol {
 
 impl RawSymbol {
     fn name_in<'a>(&self, strings: &'a [u8]) -> &'a [u8] {
-        until_nul(strings.get(self.name as usize..).unwrap_or_default())
+        until_nul(text::clip(strings.get(self.name as usize..).unwrap_or_default()))
     }
 
     /// Among aliases, one with a size beats a bare label, and the exported name beats a local one.
@@ -349,8 +356,9 @@ pub(super) fn is_mapping_symbol(name: &[u8]) -> bool {
         || name.starts_with(b"$xrv")
 }
 
-fn inflate(decoder: impl Read, size: u64) -> Option<Bytes> {
-    let mut data = Vec::new();
-    decoder.take(size.min(MAX_INFLATED_SIZE)).read_to_end(&mut data).ok()?;
-    Some(data.into())
+fn unpack(name: &str, decoder: &mut dyn Read, packed: &[u8]) -> Option<Bytes> {
+    inflate::to_end(decoder, packed.len() as u64)
+        .inspect_err(|error| log::warn!("a binary's {name} section is not used: {error}"))
+        .ok()
+        .map(Bytes::from)
 }

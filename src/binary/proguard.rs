@@ -60,16 +60,20 @@ impl ProguardMap {
                 is_synthesized |= remark.contains("com.android.tools.r8.synthesized");
             }
             if let Some((renamed, _)) = renamed.split_once(':') {
-                let entry = Arc::make_mut(&mut self.0).entry(renamed.to_owned()).or_default();
+                let entry =
+                    Arc::make_mut(&mut self.0).entry(renamed.trim_end().to_owned()).or_default();
                 (entry.name, entry.is_synthesized) = (original.to_owned(), is_synthesized);
                 class = Some(entry);
             } else if let Some((signature, _parameters)) = original.split_once('(') {
                 let methods = &mut class.as_deref_mut().ok_or(number)?.methods;
-                let name = signature.rsplit([' ', '\t']).next().unwrap_or(signature).to_owned();
+                let name = signature.split_whitespace().next_back().unwrap_or(signature).to_owned();
                 // Overloads and inlined methods share a new name. The outermost is listed last.
                 if !(is_synthesized && methods.contains_key(renamed)) {
                     methods.insert(renamed.to_owned(), OriginalMethod { name, is_synthesized });
                 }
+            } else if !original.contains(char::is_whitespace) {
+                // A field has a type. After a class without its colon, methods would go astray.
+                return Err(number);
             }
         }
         Ok(())
@@ -120,5 +124,6 @@ com.app.Parser -> a.b:
     #[test]
     fn a_stray_line_is_reported() {
         assert_eq!(ProguardMap::default().add("a -> b:\n\nnonsense"), Err(3));
+        assert_eq!(ProguardMap::default().add("a -> b:\nc -> d\n void e() -> f"), Err(2));
     }
 }

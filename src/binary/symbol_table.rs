@@ -1,6 +1,7 @@
 //! Symbols sorted by address.
 
 use crate::bytes::{Bytes, until_nul};
+use crate::text;
 
 /// A named range of code.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,7 +66,7 @@ impl SymbolTable {
 
     fn symbol(&self, entry: &Entry) -> Symbol<'_> {
         let name = self.strings[usize::from(entry.strings)].get(entry.name as usize..);
-        let name = until_nul(name.unwrap_or_default());
+        let name = until_nul(text::clip(name.unwrap_or_default()));
         // An unstripped glibc has its symbols' versions in their names, and a stripped one does not.
         let version = name.windows(6).position(|it| it == b"@GLIBC").filter(|_| entry.strings != 0);
         let name = version.map_or(name, |at| name[..at].strip_suffix(b"@").unwrap_or(&name[..at]));

@@ -101,7 +101,6 @@ impl CodeArgs {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
-    args.view.check_apart(args.output.as_deref())?;
     let is_asked_for = args.assembly || args.code.objdump.is_some() || args.code.ndk_path.is_some();
     let disassembler = match (args.assembly || !args.source).then(|| args.code.disassembler()) {
         Some(Err(error)) if !is_asked_for => {

@@ -63,7 +63,6 @@ pub struct Args {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     let (path, times) = (args.output.as_deref(), &args.sample_time[..]);
-    output::check_apart(path, &args.input)?;
     let recording = Recording::open(&args.input)?;
     let mut libraries =
         Libraries::new(&SymbolOptions { symfs: args.symfs, ..SymbolOptions::default() })?;

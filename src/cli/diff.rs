@@ -76,10 +76,6 @@ fn sort_key(name: &str) -> Result<SortKey> {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<ExitCode> {
     let inputs = [args.base, args.new];
-    for input in &inputs {
-        output::check_apart(args.output.as_deref(), input)?;
-        output::check_apart(args.flamegraph.as_deref(), input)?;
-    }
     let config = diff::Config {
         keys: args.sort.split(',').map(sort_key).collect::<Result<_>>()?,
         shows_children: args.children,

@@ -155,7 +155,6 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         format!("choose a --format from {}, or give -o an ending such as .svg", names.join(", "))
     })?;
     args.style.check(format)?;
-    args.view.check_apart(path)?;
     ensure!(
         format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
         "a pprof profile is not text; give -o FILE"

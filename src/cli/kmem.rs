@@ -92,7 +92,6 @@ fn key(name: &str) -> Result<Key> {
 }
 
 fn report(args: ReportArgs, out: &mut dyn Write) -> Result<()> {
-    output::check_apart(args.output.as_deref(), &args.input)?;
     let config = Config {
         keys: args.slab_sort.split(',').map(key).collect::<Result<_>>()?,
         shows_children: args.children || args.graph.is_some(),

@@ -1,6 +1,5 @@
 //! Log lines on standard error, with the prefix that callers of simpleperf match on.
 
-use std::io::Write;
 #[cfg(perf_events)]
 use std::sync::OnceLock;
 
@@ -9,6 +8,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 #[cfg(perf_events)]
 use crate::sys::logd::Logd;
+use crate::text;
 
 /// The least severe kind of message to print.
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,10 +47,7 @@ impl Log for Logger {
         };
         let file = record.file().and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or("?");
         let line = record.line().unwrap_or(0);
-        // One write, so that a workload's output cannot split the line. If it fails, there is
-        // nowhere left to say so.
-        let text = format!("simpleperf {letter} {file}:{line}] {}\n", record.args());
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        text::print_message(&format!("simpleperf {letter} {file}:{line}] {}", record.args()));
     }
 
     fn flush(&self) {}

@@ -121,10 +121,9 @@ impl EventArgs {
     pub fn selector(&self) -> Result<Selector> {
         let mut selector = Selector::new();
         if let Some(path) = &self.tracepoint_events {
-            let list = std::fs::read_to_string(path).map_err(anyhow::Error::from);
-            selector.catalog.tracepoints = list
-                .and_then(|list| Tracepoints::from_list(&list))
-                .with_context(|| format!("cannot read tracepoints from {}", path.display()))?;
+            selector.catalog.tracepoints =
+                Tracepoints::from_list(&crate::text::read_file(path)?)
+                    .with_context(|| format!("cannot read tracepoints from {}", path.display()))?;
         }
         for (kind, probes) in [(ProbeKind::Kernel, &self.kprobe), (ProbeKind::User, &self.uprobe)] {
             probes.iter().try_for_each(|probe| selector.probes.add(kind, probe))?;

@@ -24,7 +24,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     ensure!(!args.inputs.is_empty(), "name the recordings to merge with -i FILE,FILE");
     let path = args.output.context("name the merged recording with -o FILE")?;
-    args.inputs.iter().try_for_each(|input| output::check_apart(Some(&path), input))?;
     let inputs: Vec<_> =
         args.inputs.iter().map(|input| Recording::open(input)).collect::<Result<_>>()?;
     output::write_file(&path, |file| perfdata::merge(&inputs, file))

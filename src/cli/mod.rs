@@ -155,8 +155,9 @@ enum Command {
 /// An error is logged and gives exit code 1. A closed standard output is not an error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     set_severity(Severity::Info);
-    let mut out = BufWriter::with_capacity(1 << 16, output::Stdout::default());
-    let result = run(args, &mut out);
+    crate::bytes::guard_mappings();
+    let mut out = BufWriter::with_capacity(1 << 16, output::Stdout::new());
+    let result = output::unless_input_shrank(run(args, &mut out));
     let flushed = out.flush();
     match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
         Ok(code) => code,
@@ -187,6 +188,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         print_help(&levels.map(|(name, _)| name.to_owned()).collect::<Vec<_>>(), out)?;
         return Ok(ExitCode::SUCCESS);
     };
+    output::check_arguments_apart(&matches)?;
     match command {
         #[cfg(feature = "views")]
         Command::Annotate(args) => annotate::run(*args, out)?,

@@ -2,25 +2,31 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use clap::ArgMatches;
 
 use crate::staged_file::StagedFile;
-use crate::text;
+use crate::{bytes, text};
 
 const BUFFER_SIZE: usize = 1 << 16;
 
 /// Calls `write` with the file at `path`, and keeps any earlier file there unless it succeeds.
 pub fn write_file(path: &Path, write: impl FnOnce(File) -> Result<()>) -> Result<()> {
-    let (mut staged, file) = StagedFile::create(path)?;
-    write(file).map_err(|error| {
+    let (mut staged, file) = StagedFile::create_for_whole(path)?;
+    unless_input_shrank(write(file)).map_err(|error| {
         match error.chain().next().is_some_and(|top| top.is::<io::Error>()) {
             true => error.context(format!("cannot write {}", path.display())),
             false => error,
         }
     })?;
     staged.commit()
+}
+
+/// `result`, unless a file that it came from was cut meanwhile. That also explains any other error.
+pub fn unless_input_shrank<T>(result: Result<T>) -> Result<T> {
+    bytes::check_mappings().map_err(|error| anyhow!("{error}")).and(result)
 }
 
 /// Calls `write` with the file at `path`, or else with standard output.
@@ -30,7 +36,7 @@ pub fn write_bytes(
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let Some(path) = path else { return write(stdout) };
-    write_file(path, |file| write_buffered(file, write))
+    write_file(path, |file| write_buffered(Guarded::new(file), write))
 }
 
 /// Like [`write_bytes`], for text that has names from a recording in it.
@@ -39,8 +45,7 @@ pub fn write_text(
     stdout: &mut dyn Write,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    let is_terminal = path.is_none() && io::stdout().is_terminal();
-    write_bytes(path, stdout, |out| write_buffered(Names { out, is_terminal }, write))
+    write_bytes(path, stdout, |out| write_buffered(Names(out), write))
 }
 
 /// Like [`write_text`] or [`write_bytes`], for a gzipped file.
@@ -53,7 +58,7 @@ pub fn write_gzipped(
     write_file(path, |file| {
         let mut out = flate2::write::GzEncoder::new(file, flate2::Compression::new(3));
         match is_text {
-            true => write_buffered(Names { out: &mut out, is_terminal: false }, write)?,
+            true => write_buffered(Names(&mut out), write)?,
             false => write_buffered(&mut out, write)?,
         }
         Ok(out.try_finish()?)
@@ -66,36 +71,76 @@ fn write_buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<
     Ok(out.flush()?)
 }
 
-/// Refuses an output that would replace an input.
+/// Refuses a command line whose output is a file that it also names for another purpose.
+pub fn check_arguments_apart(matches: &ArgMatches) -> Result<()> {
+    const OUTPUT_IDS: [&str; 2] = ["output", "flamegraph"];
+    let mut paths: Vec<(&str, &PathBuf)> = Vec::new();
+    for level in std::iter::successors(Some(matches), |it| Some(it.subcommand()?.1)) {
+        for id in level.ids().map(clap::Id::as_str) {
+            let values = level.try_get_many::<PathBuf>(id).ok().flatten();
+            paths.extend(values.into_iter().flatten().map(|path| (id, path)));
+        }
+    }
+    for (id, output) in paths.iter().filter(|(id, _)| OUTPUT_IDS.contains(id)) {
+        let mut others = paths.iter().filter(|(other, _)| other != id);
+        others.try_for_each(|(_, input)| check_apart(Some(output), input))?;
+    }
+    Ok(())
+}
+
+/// Refuses an output that would replace an input, which may be `-` for standard input.
 pub fn check_apart(output: Option<&Path>, input: &Path) -> Result<()> {
-    let is_input = output
-        .and_then(|it| it.canonicalize().ok())
-        .is_some_and(|it| it.is_file() && Some(it) == input.canonicalize().ok());
+    let source = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
     ensure!(
-        !is_input,
+        !output.is_some_and(|output| output.is_file() && is_same_file(output, source)),
         "the output would replace the input, {}; give -o another name",
         input.display()
     );
     Ok(())
 }
 
-/// Gives names back the bytes that they were recorded with, but keeps them from steering a terminal.
-struct Names<'a> {
-    out: &'a mut dyn Write,
-    is_terminal: bool,
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    #[cfg(unix)]
+    let identify = |path: &Path| {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|it| (it.dev(), it.ino()))
+    };
+    #[cfg(not(unix))]
+    let identify = |path: &Path| path.canonicalize().ok();
+    identify(a).is_some_and(|a| Some(a) == identify(b))
 }
+
+/// Gives names back the bytes that they were recorded with.
+struct Names<'a>(&'a mut dyn Write);
 
 impl Write for Names<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.is_terminal {
-            let is_unsafe =
-                |c: char| c.is_control() && c != '\n' && c != '\t' || text::is_raw_byte(c);
-            self.out
-                .write_all(String::from_utf8_lossy(bytes).replace(is_unsafe, "?").as_bytes())?;
-        } else {
-            self.out.write_all(&text::encode(bytes))?;
+        self.0.write_all(&text::encode(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Keeps what is written from steering a terminal, if it goes to one.
+struct Guarded<W> {
+    out: W,
+    is_terminal: bool,
+}
+
+impl<W: IsTerminal> Guarded<W> {
+    fn new(out: W) -> Guarded<W> {
+        Guarded { is_terminal: out.is_terminal(), out }
+    }
+}
+
+impl<W: Write> Write for Guarded<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_terminal {
+            return self.out.write(bytes);
         }
-        Ok(bytes.len())
+        self.out.write_all(text::harmless(bytes).as_bytes()).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -104,12 +149,16 @@ impl Write for Names<'_> {
 }
 
 /// Standard output, which remembers whether its reader went away.
-#[derive(Default)]
 pub struct Stdout {
+    out: Guarded<io::Stdout>,
     closed: bool,
 }
 
 impl Stdout {
+    pub fn new() -> Stdout {
+        Stdout { out: Guarded::new(io::stdout()), closed: false }
+    }
+
     /// Whether a write failed because the pipe was closed, as `| head` does.
     pub fn was_closed(&self) -> bool {
         self.closed
@@ -125,10 +174,12 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.watch(io::stdout().write(bytes))
+        let result = self.out.write(bytes);
+        self.watch(result)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.watch(io::stdout().flush())
+        let result = self.out.flush();
+        self.watch(result)
     }
 }

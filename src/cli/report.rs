@@ -143,7 +143,6 @@ pub fn sort_key(name: &str, has_branches: bool) -> Result<SortKey> {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     ensure!(args.percent_limit >= 0.0, "--percent-limit must be zero or more");
-    output::check_apart(args.output.as_deref(), &args.input)?;
     let keys = args.sort.split(',').map(|name| sort_key(name, args.branches));
     let config = Config {
         keys: keys.collect::<Result<_>>()?,

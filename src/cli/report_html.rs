@@ -66,7 +66,6 @@ fn share(percent: &str) -> Result<f64> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    args.view.check_apart(Some(&args.output))?;
     let config = Config {
         reading: args.view.shape.config()?,
         annotation: annotate::Config {

@@ -65,7 +65,6 @@ pub struct Args {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     if let Some(trace) = &args.dump_protobuf_report {
-        output::check_apart(args.output.as_deref(), trace)?;
         let cannot_read = || format!("cannot read {}", trace.display());
         let bytes =
             Source::open(trace).and_then(|it| it.part(0, it.len())).with_context(cannot_read)?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::input::{FilterArgs, ProguardArgs, SymbolArgs};
-use super::{output, values};
+use super::values;
 use crate::profile::shaped::{Config, OffCpuMode, ThreadPool};
 use crate::profile::{Detail, Naming, Options};
 
@@ -28,13 +28,6 @@ pub struct ViewArgs {
 
     #[command(flatten)]
     pub shape: ShapeArgs,
-}
-
-impl ViewArgs {
-    /// Refuses an output that would replace one of the inputs.
-    pub fn check_apart(&self, output: Option<&Path>) -> Result<()> {
-        self.inputs.iter().try_for_each(|input| output::check_apart(output, input))
-    }
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! A command on the phone that Ctrl-C stops gently, and that does not outlive us.
 
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::process::{Child, ChildStderr, ChildStdin, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -147,6 +147,6 @@ pub(super) fn show_message(line: &str) {
         _ => None,
     };
     if level.is_none_or(|level| level <= log::max_level()) {
-        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+        crate::text::print_message(line);
     }
 }

@@ -22,13 +22,14 @@ pub enum Tracepoints {
 impl Tracepoints {
     /// Reads lines of the form `system:name id`.
     pub fn from_list(text: &str) -> Result<Tracepoints> {
-        let entry = |line: &str| {
-            let pair = line.split_once(' ');
+        let entry = |(number, line): (usize, &str)| {
+            let pair = line.split_once(char::is_whitespace);
             let pair = pair.and_then(|(name, id)| Some((name.to_owned(), id.trim().parse().ok()?)));
-            pair.with_context(|| format!("expected `system:name id`, but found '{line}'"))
+            pair.with_context(|| {
+                format!("line {number}: expected `system:name id`, but found '{line}'")
+            })
         };
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        lines.map(entry).collect::<Result<_>>().map(Tracepoints::Listed)
+        crate::text::lines(text).map(entry).collect::<Result<_>>().map(Tracepoints::Listed)
     }
 
     /// The tracepoint `system:name`, if there is one.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::Feature;
+use super::{Feature, spoilt};
 use crate::bytes::{Cursor, Put, Truncated};
 
 const MAGIC: &[u8; 8] = b"PERFILE2";
@@ -50,22 +50,7 @@ impl Header {
     pub(super) const PIPE_SIZE: u64 = 16;
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Header> {
-        const COPY_IT: &str = "copy it again with `adb pull`";
-        let Some(fields) = bytes.strip_prefix(MAGIC) else {
-            match bytes {
-                [] => bail!("it is empty"),
-                [b'2', b'E', b'L', b'I', b'F', ..] => {
-                    bail!("big-endian recordings are not supported")
-                }
-                [b'P', b'E', b'R', b'F', b'F', ..] => {
-                    bail!("version 1 of perf.data is not supported")
-                }
-                [0xff, 0xfe, b'P', 0, ..] | [b'P', 0, b'E', 0, ..] => {
-                    bail!("it was turned into UTF-16, as PowerShell's `>` does; {COPY_IT}")
-                }
-                _ => bail!("it is not a perf.data recording"),
-            }
-        };
+        let Some(fields) = bytes.strip_prefix(MAGIC) else { bail!(spoilt::explain_start(bytes)) };
         let Ok(header) = Header::parse_fields(Cursor(fields)) else {
             bail!("it ends within its header")
         };

@@ -9,8 +9,10 @@ mod merge;
 mod order;
 mod reader;
 mod record;
+mod room;
 mod sample;
 mod source;
+mod spoilt;
 mod stream;
 mod writer;
 
@@ -27,3 +29,6 @@ pub use sample::{Counters, Registers, Sample, StackCopy, context};
 pub use source::Source;
 pub use stream::Records;
 pub use writer::Writer;
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@
 
 use anyhow::Result;
 
+use super::room::Room;
 use super::{RawRecord, RecordHeader, Records, kind};
 
 struct Held {
@@ -17,6 +18,7 @@ struct Held {
 
 pub(super) fn visit_in_time_order(
     mut records: Records,
+    mut room: Room,
     mut visit: impl FnMut(RawRecord) -> Result<()>,
 ) -> Result<()> {
     let mut held: Vec<Held> = Vec::new();
@@ -34,6 +36,7 @@ pub(super) fn visit_in_time_order(
                     time => {
                         newest = newest.max(time);
                         let RawRecord { header, bytes, offset, .. } = record;
+                        room.take(bytes.len())?;
                         held.push(Held { time, header, bytes: bytes.into(), offset });
                     }
                 }
@@ -42,6 +45,7 @@ pub(super) fn visit_in_time_order(
         };
         held.sort_by_key(|record| record.time);
         for record in held.drain(..held.partition_point(|record| record.time <= due)) {
+            room.give_back(record.bytes.len());
             visit(records.events.attach(record.header, &record.bytes, record.offset))?;
         }
         if due == u64::MAX {

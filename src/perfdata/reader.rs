@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::room::Room;
 use super::stream::EventIndex;
 use super::{
     Attr, Feature, Features, Header, MetaInfo, RawRecord, Records, Section, Source, encode, kind,
-    order,
+    order, spoilt,
 };
 use crate::arch::Arch;
 use crate::bytes::{Cursor, Words};
+
+/// A kernel has a few thousand tracepoints, and far fewer events of other kinds.
+const MAX_EVENTS: usize = 16_384;
 
 /// An event, and the ids that the kernel gave its file descriptors.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +57,7 @@ impl Recording {
         let header = Header::parse(&source.part(0, source.len().min(Header::SIZE))?)?;
         let mut recording = Recording {
             name,
-            events: read_events(&source, &header).context("its list of events is damaged")?,
+            events: Vec::new(),
             features: Features::default(),
             feature_sections: BTreeMap::new(),
             meta: MetaInfo::default(),
@@ -62,10 +66,20 @@ impl Recording {
             source,
             header,
         };
-        if recording.header.is_pipe() {
+        let is_pipe = recording.header.is_pipe();
+        let loss = if is_pipe { None } else { recording.read_feature_sections() };
+        // Bytes that were put in move all that follows, which might still pass for records.
+        if (loss.is_some() || recording.end_by_header() != recording.source.len())
+            && let Some(cause) = spoilt::explain_contents(&recording.source)
+        {
+            bail!(cause);
+        }
+        recording.events = read_events(&recording.source, &recording.header)
+            .context("its list of events is damaged")?;
+        if is_pipe {
             recording.take_data_to_the_end(Header::PIPE_SIZE);
             recording.read_inline_headers()?;
-        } else if let Some(loss) = recording.read_feature_sections() {
+        } else if let Some(loss) = loss {
             log::warn!("{} {loss}; using what it holds", recording.name);
             recording.is_unfinished = true;
             recording.read_inline_headers()?;
@@ -81,6 +95,10 @@ impl Recording {
         );
         recording.meta = recording.features.meta_info();
         Ok(recording)
+    }
+
+    fn end_by_header(&self) -> u64 {
+        self.feature_sections.values().map(|section| section.end()).fold(self.data.end(), u64::max)
     }
 
     fn take_data_to_the_end(&mut self, offset: u64) {
@@ -126,13 +144,21 @@ impl Recording {
         let events = if self.events.is_empty() { &[Event::default()][..] } else { &self.events };
         let mut records = Records::new(self.source.clone(), self.data, self.is_unfinished, events);
         let mut pending: Vec<(Feature, Vec<u8>)> = Vec::new();
+        let mut room = Room::for_file(self.source.len());
         while let Some(record) = records.next()? {
             let mut body = Cursor(record.body());
+            if matches!(
+                record.header.kind,
+                kind::ATTR | kind::FEATURE | kind::BUILD_ID | kind::CHECKPOINT
+            ) {
+                room.take(record.bytes.len())?;
+            }
             match record.header.kind {
                 kind::ATTR => {
                     let size = Attr::from_bytes(body.0).size;
                     let attr = Attr::from_bytes(body.take(size.into())?);
                     self.events.push(Event { attr, ids: Words::new(body.0).iter().collect() });
+                    check_event_count(self.events.len())?;
                 }
                 kind::FEATURE => {
                     sections.insert(Feature(body.u64()? as u8), body.0.to_vec());
@@ -143,6 +169,7 @@ impl Recording {
                 kind::PERF_TRACING_DATA if body.0.len() <= 8 => {
                     let end = record.offset + u64::from(record.header.size);
                     let data = self.source.part(end, body.u32()?.into())?;
+                    room.take(data.len())?;
                     sections.insert(Feature::TRACING_DATA, data.to_vec());
                 }
                 kind::CHECKPOINT if body.array()? == *encode::CHECKPOINT_MAGIC => {
@@ -206,7 +233,11 @@ impl Recording {
                 visit(record)?;
             }
             if self.is_from_linux_perf() {
-                return order::visit_in_time_order(records, &mut visit);
+                return order::visit_in_time_order(
+                    records,
+                    Room::for_file(self.source.len()),
+                    &mut visit,
+                );
             }
             while let Some(record) = records.next()? {
                 visit(record)?;
@@ -219,6 +250,11 @@ impl Recording {
     }
 }
 
+fn check_event_count(count: usize) -> Result<()> {
+    ensure!(count <= MAX_EVENTS, "it has more than the limit of {MAX_EVENTS} events");
+    Ok(())
+}
+
 fn read_events(source: &Source, header: &Header) -> Result<Vec<Event>> {
     if header.is_pipe() {
         return Ok(Vec::new());
@@ -226,6 +262,7 @@ fn read_events(source: &Source, header: &Header) -> Result<Vec<Event>> {
     let entry_size = usize::try_from(header.attr_size)?;
     ensure!(header.attr_size > Section::SIZE, "an entry has an impossible size");
     let entries = source.part(header.attrs.offset, header.attrs.size)?;
+    check_event_count(entries.len() / entry_size)?;
     let mut room_for_ids = source.len();
     let event = |entry: &[u8]| {
         let (attr, ids) = entry.split_at(entry_size - Section::SIZE as usize);

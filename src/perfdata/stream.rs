@@ -12,7 +12,7 @@ use super::{
     Attr, Event, RawRecord, Record, RecordHeader, SampleId, SampleType, Section, Source, kind,
 };
 use crate::bytes::{Bytes, Cursor, Words};
-use crate::zstd;
+use crate::{inflate, zstd};
 
 /// How much of a file is mapped at a time. This bounds our memory, and lets a 32-bit process read
 /// a file larger than its address space.
@@ -20,6 +20,19 @@ const WINDOW_SIZE: u64 = 4 << 20;
 
 /// The largest record that we put together. The largest real ones hold a kernel's symbols.
 const MAX_JOINED_SIZE: usize = 256 << 20;
+
+/// How many times their size compressed records may decode to. Copies of a stack that never changes
+/// come to half of this; a stream of one repeated byte, to four times it.
+const MAX_GROWTH: u64 = 8192;
+
+/// What the smallest record counts as, so that the same limit bounds their number.
+const LEAST_COST: usize = 512;
+
+fn check_size(size: usize) -> Result<()> {
+    let limit = MAX_JOINED_SIZE >> 20;
+    ensure!(size <= MAX_JOINED_SIZE, "a record is larger than the limit of {limit} MiB");
+    Ok(())
+}
 
 /// Walks over the records of a section as they lie in the file.
 #[derive(Clone)]
@@ -74,12 +87,8 @@ impl Walker {
 
     #[cold]
     fn stop_short<T>(&mut self) -> Result<Option<T>> {
-        ensure!(
-            self.may_be_cut,
-            "the record at byte {} has an impossible size; if the file was copied with \
-             `adb shell cat`, its line ends were changed, so copy it again with `adb pull`",
-            self.position
-        );
+        self.source.check_whole()?;
+        ensure!(self.may_be_cut, "the record at byte {} has an impossible size", self.position);
         self.position = self.end;
         Ok(None)
     }
@@ -138,6 +147,8 @@ struct Inflater {
     due_up_to: u64,
     decoded: Vec<u8>,
     taken: usize,
+    /// What the records so far count for against [`MAX_GROWTH`].
+    cost: u64,
 }
 
 impl Inflater {
@@ -145,18 +156,22 @@ impl Inflater {
         let used_up_to = Rc::new(Cell::new(0));
         let stream = CompressedStream { walker, payload: 0..0, used_up_to: used_up_to.clone() };
         let decoder = Box::new(zstd::decoder(stream));
-        Inflater { decoder, used_up_to, due_up_to: 0, decoded: Vec::new(), taken: 0 }
+        Inflater { decoder, used_up_to, due_up_to: 0, decoded: Vec::new(), taken: 0, cost: 0 }
     }
 
     fn next(&mut self, may_be_cut: bool) -> Result<Option<(RecordHeader, Range<usize>)>> {
         loop {
             if let Ok(header) = RecordHeader::parse(&self.decoded[self.taken..]) {
                 let size = header.size as usize;
+                ensure!(size >= RecordHeader::SIZE, "a record has an impossible size");
+                check_size(size)?;
+                let cost = self.cost + size.max(LEAST_COST) as u64;
                 ensure!(
-                    (RecordHeader::SIZE..MAX_JOINED_SIZE).contains(&size),
-                    "a record has an impossible size"
+                    cost <= self.due_up_to.saturating_mul(MAX_GROWTH).max(inflate::ALLOWANCE),
+                    "it unpacks to more than the limit of {MAX_GROWTH} times its size"
                 );
                 if self.taken + size <= self.decoded.len() {
+                    self.cost = cost;
                     self.taken += size;
                     return Ok(Some((header, self.taken - size..self.taken)));
                 }
@@ -333,6 +348,7 @@ impl Records {
                 }
             }
             let Some((header, range)) = self.walker.next()? else {
+                self.walker.source.check_whole()?;
                 let is_whole = self.inflater.as_ref().is_none_or(|it| it.taken == it.decoded.len());
                 ensure!(
                     is_whole || self.walker.may_be_cut,
@@ -357,11 +373,7 @@ impl Records {
         let mut joined = Vec::new();
         loop {
             joined.extend_from_slice(&self.bytes(&piece)[RecordHeader::SIZE..]);
-            ensure!(
-                joined.len() < MAX_JOINED_SIZE,
-                "a record is larger than {} MiB",
-                MAX_JOINED_SIZE >> 20
-            );
+            check_size(joined.len())?;
             match self.next_piece()? {
                 Some((header, place)) if header.kind == kind::SPLIT => piece = place,
                 Some((header, _)) if header.kind == kind::SPLIT_END => break,

@@ -128,9 +128,10 @@ fn add_file(
     let symbol = |(index, name): (usize, &Vec<u8>)| {
         // A trace has no addresses for its symbols, and two of them may have one name.
         let mangled = file.mangled_symbols.get(index).unwrap_or(name);
-        let symbol = tables.add_named_symbol(library, index as u64, &text::decode(mangled));
+        let symbol =
+            tables.add_named_symbol(library, index as u64, &text::decode(text::clip(mangled)));
         if tables.naming.proguard.is_empty() || !tables.libraries[library].is_java() {
-            tables.set_symbol_name(symbol, &text::decode(name));
+            tables.set_symbol_name(symbol, &text::decode(text::clip(name)));
         }
         symbol
     };

@@ -187,6 +187,11 @@ impl Tables {
         *self.symbol_names.get(id, || {
             let symbol = self.symbols[id];
             let mangled = self.names[symbol.mangled].clone();
+            if mangled.len() >= text::MAX_NAME_LEN {
+                let (path, limit) =
+                    (&self.libraries[symbol.library].path, text::MAX_NAME_LEN >> 10);
+                log::warn!("a name in {path} is cut at the limit of {limit} KiB");
+            }
             let may_be_renamed =
                 !self.naming.proguard.is_empty() && self.libraries[symbol.library].is_java();
             match may_be_renamed
@@ -195,7 +200,10 @@ impl Tables {
             {
                 Some(original) => self.names.intern_ref(original.name.as_str()),
                 None if self.naming.keeps_mangled => symbol.mangled,
-                None => self.names.intern_ref(&*demangle(&mangled)),
+                None => match demangle(&mangled) {
+                    name if name.len() > text::MAX_NAME_LEN => symbol.mangled,
+                    name => self.names.intern_ref(&*name),
+                },
             }
         })
     }

@@ -127,7 +127,9 @@ impl Hits {
             let path = paths
                 .chain(in_app)
                 .find(|path| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= max_size));
-            let Some(list) = path.and_then(|path| text::read_file(&path).ok()) else { continue };
+            let Some(list) = path.and_then(|path| text::read_found_file(&path).ok()) else {
+                continue;
+            };
             // The last line may be half written.
             let list =
                 if max_size == u64::MAX { &list } else { &list[..list.rfind('\n').unwrap_or(0)] };

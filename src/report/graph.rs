@@ -276,6 +276,9 @@ impl Graphs {
                 }
                 label(link.row, &mut text);
                 text.push('\n');
+                if text.len() > 1 << 16 {
+                    out.write_all(std::mem::take(&mut text).as_bytes())?;
+                }
             }
             bars += "    ";
             if node.has_children && node.own_period != 0 {

@@ -64,7 +64,11 @@ impl Table {
                 let is_last = column + 1 == row.len();
                 match style {
                     Style::Aligned => {
-                        line += cell;
+                        // A name must not be able to begin a row of its own.
+                        match cell.bytes().any(|byte| matches!(byte, b'\n' | b'\t')) {
+                            true => line += &cell.replace(['\n', '\t'], "?"),
+                            false => line += cell,
+                        }
                         line.extend(std::iter::repeat_n(
                             ' ',
                             if is_last { 0 } else { self.widths[column] + 2 - width(cell) },

@@ -213,7 +213,7 @@ impl Libraries {
 
     /// The mapping that a record describes.
     pub fn mapping(&mut self, mmap: &Mmap) -> Mapping {
-        let path = text::decode(mmap.path);
+        let path = text::decode(text::clip(mmap.path));
         let library = match &*path {
             // Linux perf appends the symbol that the image begins at. Kallsyms also lists BPF code.
             _ if mmap.in_kernel && (path.starts_with(KERNEL_PATH) || path.starts_with("[bpf]")) => {
@@ -239,7 +239,8 @@ impl Libraries {
         self.by_path(&name).or_else(|| {
             let mut paths = folders.iter().map(|folder| text::to_path(folder).join(&name));
             let path = paths.find(|path| path.is_file())?;
-            let (table, bad_line) = parse_perf_map(&text::read_file(&path).ok()?);
+            let list = text::read_found_file(&path).inspect_err(|error| log::warn!("{error:#}"));
+            let (table, bad_line) = parse_perf_map(&list.ok()?);
             if let Some(line) = bad_line {
                 log::warn!("{}:{line}: expected `START SIZE NAME`", path.display());
             }

@@ -94,7 +94,9 @@ impl Library {
                 .any(|it| self.path.starts_with(it))
     }
 
-    pub fn add_symbol(&mut self, start: u64, len: u64, name: impl Into<Box<[u8]>>) {
+    pub fn add_symbol(&mut self, start: u64, len: u64, name: impl Into<Vec<u8>>) {
+        let mut name = name.into();
+        name.truncate(crate::text::MAX_NAME_LEN);
         self.recorded.insert(start, (len, name.into()));
     }
 

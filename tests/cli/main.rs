@@ -6,6 +6,8 @@ mod harness;
 mod annotate;
 #[cfg(perf_events)]
 mod app;
+#[cfg(all(perf_events, feature = "views"))]
+mod bad_input;
 #[cfg(perf_events)]
 mod cpu_usage;
 #[cfg(all(unix, feature = "views"))]

@@ -111,6 +111,9 @@ fn a_file_that_cannot_be_read_says_why() {
         (b"2ELIFREP".into(), "big-endian"),
         (b"PERFFILE".into(), "version 1"),
         (utf16, "UTF-16"),
+        ([b"\xef\xbb\xbf", &good[..]].concat(), "turned into UTF-8 text"),
+        (String::from_utf8_lossy(&good).as_bytes().into(), "turned into UTF-8 text"),
+        (good.split(|&it| it == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]), "line ends"),
         (good[..50].into(), "ends within its header"),
         (small_program().record(200, 0, &[]).bytes(), "unknown type 200, and may hold samples"),
         (small_program().record(9, 2, &[0; 8]).bytes(), "is damaged"),
@@ -161,20 +164,10 @@ fn merging_keeps_every_sample_and_symbol() {
 }
 
 #[test]
-fn a_failure_leaves_the_earlier_output_and_no_input_is_overwritten() {
+fn unlike_recordings_are_not_merged() {
     let dir = with(&small_program());
     dir.write("offcpu.data", small_program().meta("trace_offcpu", "true").bytes());
-    dir.write("damaged.data", small_program().record(200, 0, &[]).bytes());
-    dir.write("out", "earlier");
     assert_has!(dir.fails("merge -i perf.data,offcpu.data -o out"), "differ in trace_offcpu");
-    for command in ["merge", "report", "report-sample", "report-sample --protobuf"] {
-        dir.fails(&format!("{command} -i damaged.data -o out"));
-        assert_has!(
-            dir.fails(&format!("{command} -i perf.data -o ./perf.data")),
-            "would replace the input"
-        );
-    }
-    assert_eq!((dir.read("out"), dir.path("").read_dir().unwrap().count()), (b"earlier".into(), 4));
 }
 
 #[test]

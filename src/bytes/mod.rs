@@ -1,5 +1,7 @@
 //! Shared bytes, mapped or owned, and a checked little-endian cursor over them.
 
+mod mapping;
+
 use std::fmt;
 use std::fs::File;
 use std::io;
@@ -7,7 +9,7 @@ use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::MmapOptions;
+pub use mapping::{check_len, check_mappings, guard_mappings};
 
 /// A cheaply cloned view of immutable bytes.
 #[derive(Clone)]
@@ -41,12 +43,7 @@ impl Bytes {
         if len == 0 {
             return Ok(Bytes::default());
         }
-        if file.metadata()?.len() < offset + len as u64 {
-            return Err(io::Error::other("the file shrank while it was being read"));
-        }
-        // SAFETY: the mapping is read-only, and no reader relies on the bytes for memory safety,
-        // so a file that someone else rewrites gives wrong data at worst.
-        let map = unsafe { MmapOptions::new().offset(offset).len(len).map(file)? };
+        let map = mapping::map(file, offset, len)?;
         Ok(Bytes { owner: Arc::new(Owner::Mapped(map)), range: 0..len })
     }
 
