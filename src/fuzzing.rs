@@ -49,9 +49,9 @@ pub fn perf_data(data: &[u8]) {
     }
 }
 
-/// Gives a recording or a protobuf trace to the command that its last byte picks.
+/// Gives a recording, a protobuf trace or a branch list to the command that its last byte picks.
 pub fn commands(data: &[u8]) {
-    const LINES: [&str; 20] = [
+    const LINES: [&str; 24] = [
         "report -n --print-event-count --sort comm,pid,tid,dso,symbol,vaddr_in_file -i",
         "report --children -g -i",
         "report -g callee --full-callgraph -i",
@@ -72,6 +72,10 @@ pub fn commands(data: &[u8]) {
         "kmem report -g -i",
         "trace-sched --show-threads --record-file",
         "dump",
+        "inject -o /dev/null -i",
+        "inject --output branch-list -z -o /dev/null -i",
+        "inject --dump",
+        "report --json --children -g -i",
     ];
     let Some((&choice, data)) = data.split_last() else { return };
     let line = LINES[usize::from(choice) % LINES.len()];
@@ -166,6 +170,7 @@ pub fn demangle(data: &[u8]) {
 
 /// Reads the same file as each kind that people save.
 pub fn text_files(data: &[u8]) {
+    assert_eq!(text::encode(text::decode(data).as_bytes()), data);
     let path = saved_as("build_id_list", data);
     let _ = Finder::default().set_symfs(path.parent().unwrap_or(Path::new(".")));
     let _ = TimeRanges::read(&path).map(|ranges| ranges.contain(1, 1, 1000));
