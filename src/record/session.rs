@@ -76,8 +76,9 @@ pub fn run(
     };
 
     let mut session = Session { events, listed_events, targets, drain, intake, online_cpus };
-    // Processes are looked up as their first samples are taken in, so that must not fall behind.
-    if matches!(session.targets, Targets::System) && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
+    // This takes tenths of a second of CPU time, which a command should not have to share. And a
+    // whole system's processes are looked up as their first samples come, so that must not lag.
+    if !matches!(session.targets, Targets::Running(_)) && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
         session.intake.store.read_kernel_symbols();
     }
     match &workload {
