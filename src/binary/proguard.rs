@@ -35,7 +35,11 @@ impl ProguardMap {
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        match self.add(&text::read_file(path)?) {
+        let mapping = text::read_file(path)?;
+        if !mapping.contains("->") {
+            log::warn!("{} renames nothing", path.display());
+        }
+        match self.add(&mapping) {
             Ok(()) => Ok(()),
             Err(line) => {
                 bail!("{}:{line}: expected `class -> name:` or `member -> name`", path.display())

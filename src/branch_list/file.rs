@@ -1,7 +1,7 @@
 //! The branch list file: a header, then protobuf messages, each after its size and perhaps
 //! compressed. The first version was one bare message.
 
-use std::io::{Read, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
@@ -9,13 +9,10 @@ use prost::Message;
 use super::{BinaryKey, BranchList, Kind, Path, Sample};
 use crate::build_id::BuildId;
 use crate::bytes::Cursor;
-use crate::{text, zstd};
+use crate::{inflate, text, zstd};
 
 const MAGIC: &[u8] = b"simpleperf:EtmBranchList";
 const VERSION: u32 = 1;
-
-/// Protobuf's own limit.
-const MAX_MESSAGE_SIZE: u64 = 2 << 30;
 
 /// How many paths or samples go in one message, which keeps it far below that.
 const MESSAGE_LEN: usize = 1 << 16;
@@ -188,7 +185,7 @@ fn start_message(paths: &[(&Path, u64)]) -> StartMessage {
 fn decode(bytes: &[u8], is_compressed: bool) -> Result<ListMessage> {
     let mut plain = Vec::new();
     if is_compressed {
-        zstd::decoder(bytes).take(MAX_MESSAGE_SIZE).read_to_end(&mut plain)?;
+        plain = inflate::to_end(&mut zstd::decoder(bytes), bytes.len() as u64)?;
     }
     Ok(ListMessage::decode(if is_compressed { &plain[..] } else { bytes })?)
 }

@@ -119,7 +119,9 @@ fn expand(words: &[PathBuf], output: &Path) -> Result<Vec<PathBuf>> {
         match word.to_str().and_then(|word| word.strip_prefix('@')).map(Path::new) {
             Some(list) => {
                 output::check_apart(Some(output), list)?;
-                inputs.extend(text::read_file(list)?.split_whitespace().map(text::to_path));
+                let list = text::read_file(list)?;
+                let words = text::lines(&list).flat_map(|(_, line)| line.split_whitespace());
+                inputs.extend(words.map(text::to_path));
             }
             None => inputs.push(word.clone()),
         }

@@ -46,7 +46,8 @@ impl Source {
         input.take(inflate::ALLOWANCE).read_to_end(&mut bytes)?;
         if bytes.len() as u64 == inflate::ALLOWANCE {
             // An endless input such as /dev/zero must not get to fill the memory first.
-            if !bytes.starts_with(GZIP_MAGIC) && !bytes.starts_with(b"SIMPLEPERF") {
+            let is_trace_or_branch_list = bytes[..10].eq_ignore_ascii_case(b"simpleperf");
+            if !is_trace_or_branch_list && !bytes.starts_with(GZIP_MAGIC) {
                 Header::parse(&bytes)?;
             }
             input.take(MAX_IN_MEMORY - inflate::ALLOWANCE).read_to_end(&mut bytes)?;

@@ -4,11 +4,29 @@ use std::rc::Rc;
 
 use crate::symbols::Mapping;
 
+/// A run that grows longer than this is split.
+const MAX_RUN_LEN: usize = 256;
+
 /// Mappings in order of address, none overlapping. A forked process shares its parent's.
+///
+/// They are kept in runs, so that a change copies or moves only those near it.
 #[derive(Clone, Default)]
 pub struct AddressSpace {
-    mappings: Rc<Vec<Mapping>>,
+    runs: Rc<Vec<Run>>,
     version: u64,
+}
+
+#[derive(Clone, Default)]
+struct Run {
+    /// Where its last mapping ends.
+    end: u64,
+    mappings: Rc<Vec<Mapping>>,
+}
+
+impl Run {
+    fn new(mappings: Vec<Mapping>) -> Run {
+        Run { end: mappings.last().map_or(0, |last| last.end), mappings: Rc::new(mappings) }
+    }
 }
 
 impl AddressSpace {
@@ -17,14 +35,21 @@ impl AddressSpace {
         self.version
     }
 
-    pub fn mappings(&self) -> &[Mapping] {
-        &self.mappings
+    pub fn mappings(&self) -> impl DoubleEndedIterator<Item = &Mapping> {
+        self.runs.iter().flat_map(|run| run.mappings.iter())
+    }
+
+    /// The mappings that end above `address`.
+    pub fn mappings_from(&self, address: u64) -> impl Iterator<Item = &Mapping> {
+        let runs = &self.runs[self.runs.partition_point(|run| run.end <= address)..];
+        runs.iter().flat_map(|run| run.mappings.iter()).skip_while(move |it| it.end <= address)
     }
 
     #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping> {
-        let index = self.mappings.partition_point(|mapping| mapping.end <= address);
-        self.mappings.get(index).filter(|mapping| mapping.start <= address)
+        let run = self.runs.get(self.runs.partition_point(|run| run.end <= address))?;
+        let index = run.mappings.partition_point(|mapping| mapping.end <= address);
+        run.mappings.get(index).filter(|mapping| mapping.start <= address)
     }
 
     /// Maps `new` over whatever was there. The kernel reports no unmapping, so this is also how
@@ -33,23 +58,39 @@ impl AddressSpace {
         if new.start >= new.end || self.find(new.start) == Some(&new) {
             return;
         }
-        let mappings = Rc::make_mut(&mut self.mappings);
-        let first = mappings.partition_point(|old| old.end <= new.start);
-        let end = mappings.partition_point(|old| old.start < new.end);
-        let covered = &mappings[first..end];
-        let below = covered
-            .first()
-            .filter(|old| old.start < new.start)
-            .map(|&old| Mapping { end: new.start, ..old });
-        let above = covered.last().filter(|old| old.end > new.end).map(|&old| Mapping {
-            start: new.end,
-            file_offset: old.offset_of(new.end),
-            ..old
-        });
-        mappings.splice(first..end, [below, Some(new), above].into_iter().flatten());
+        let runs = Rc::make_mut(&mut self.runs);
+        if runs.is_empty() {
+            runs.push(Run::default());
+        }
+        let first = runs.partition_point(|run| run.end <= new.start).min(runs.len() - 1);
+        let last = runs.partition_point(|run| run.end < new.end).min(runs.len() - 1);
+        let mut mappings = Rc::unwrap_or_clone(std::mem::take(&mut runs[first].mappings));
+        // The runs between these two are wholly covered.
+        if last > first {
+            mappings.extend(runs[last].mappings.iter());
+        }
+        cover(&mut mappings, new);
+        let upper = (mappings.len() > MAX_RUN_LEN).then(|| mappings.split_off(mappings.len() / 2));
+        runs.splice(first..=last, [Some(mappings), upper].into_iter().flatten().map(Run::new));
         *last_version += 1;
         self.version = *last_version;
     }
+}
+
+fn cover(mappings: &mut Vec<Mapping>, new: Mapping) {
+    let first = mappings.partition_point(|old| old.end <= new.start);
+    let end = mappings.partition_point(|old| old.start < new.end);
+    let covered = &mappings[first..end];
+    let below = covered
+        .first()
+        .filter(|old| old.start < new.start)
+        .map(|&old| Mapping { end: new.start, ..old });
+    let above = covered.last().filter(|old| old.end > new.end).map(|&old| Mapping {
+        start: new.end,
+        file_offset: old.offset_of(new.end),
+        ..old
+    });
+    mappings.splice(first..end, [below, Some(new), above].into_iter().flatten());
 }
 
 #[cfg(test)]
@@ -65,8 +106,27 @@ mod tests {
             space.insert(Mapping { start, end, file_offset, ..Mapping::UNKNOWN }, &mut version);
         }
         let ranges: Vec<_> =
-            space.mappings().iter().map(|it| (it.start, it.end, it.file_offset)).collect();
+            space.mappings().map(|it| (it.start, it.end, it.file_offset)).collect();
         assert_eq!(ranges, [(10, 20, 100), (20, 30, 0), (30, 50, 120), (55, 85, 7), (85, 90, 305)]);
         assert!(space.find(50).is_none());
+    }
+
+    #[test]
+    fn runs_behave_as_one_list() {
+        let (mut space, mut list) = (AddressSpace::default(), Vec::new());
+        let (mut rng, mut most_runs) = (fastrand::Rng::with_seed(0), 0);
+        for step in 0..6000 {
+            let start = rng.u64(..100_000);
+            let len = if step % 1500 == 0 { 50_000 } else { rng.u64(1..60) };
+            let new = Mapping { start, end: start + len, file_offset: step, ..Mapping::UNKNOWN };
+            space.insert(new, &mut 0);
+            cover(&mut list, new);
+            let address = rng.u64(..100_000);
+            let expected = list.iter().find(|it| (it.start..it.end).contains(&address));
+            assert!(space.find(address) == expected, "step {step}");
+            assert!(space.mappings_from(address).next() == list.iter().find(|it| it.end > address));
+            most_runs = most_runs.max(space.runs.len());
+        }
+        assert!(space.mappings().eq(&list) && most_runs > 4);
     }
 }

@@ -133,10 +133,10 @@ impl Processes {
         self.threads.insert(tid, Thread { pid, name });
         if pid != parent_pid {
             let inherited = self.space(parent_pid).clone();
-            if self.space(pid).mappings().is_empty() {
+            if self.space(pid).mappings().next().is_none() {
                 self.processes.entry(pid).or_default().space = inherited;
             } else {
-                inherited.mappings().iter().for_each(|&mapping| self.map(pid, mapping));
+                inherited.mappings().for_each(|&mapping| self.map(pid, mapping));
             }
         }
     }

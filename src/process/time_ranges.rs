@@ -44,6 +44,8 @@ impl TimeRanges {
             );
             ensure!(commands > 0, complaint);
             log::warn!("{complaint}; such lines are skipped");
+        } else if commands == 0 {
+            log::warn!("{} has no time ranges, so it keeps every sample", path.display());
         }
         ranges.scopes.iter_mut().flat_map(|scope| scope.values_mut()).for_each(Timeline::close);
         ranges.scopes[0].retain(|_, timeline| !timeline.ranges.is_empty());

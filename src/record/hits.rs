@@ -127,13 +127,17 @@ impl Hits {
             let path = paths
                 .chain(in_app)
                 .find(|path| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= max_size));
-            let Some(list) = path.and_then(|path| text::read_found_file(&path).ok()) else {
+            let Some(path) = path else { continue };
+            let Ok(list) = text::read_found_file(&path) else {
                 continue;
             };
             // The last line may be half written.
             let list =
                 if max_size == u64::MAX { &list } else { &list[..list.rfind('\n').unwrap_or(0)] };
-            let table = parse_perf_map(list).0;
+            let (table, bad_line) = parse_perf_map(list);
+            if let Some(line) = bad_line.filter(|_| max_size == u64::MAX) {
+                log::warn!("{}:{line}: expected `START SIZE NAME`", path.display());
+            }
             let mut symbols = BTreeMap::new();
             addresses.retain(|&address| {
                 let symbol = table.find(address).map(|it| RecordedSymbol {

@@ -92,10 +92,8 @@ impl Store {
 
     /// Whether a library is mapped anywhere in the range of `mmap`.
     pub fn covers_a_file(&self, mmap: &Mmap) -> bool {
-        let mappings = self.processes().space(mmap.pid).mappings();
-        let from_start = &mappings[mappings.partition_point(|it| it.end <= mmap.start)..];
-        let mut covered =
-            from_start.iter().take_while(|it| it.start < mmap.start.saturating_add(mmap.len));
+        let mappings = self.processes().space(mmap.pid).mappings_from(mmap.start);
+        let mut covered = mappings.take_while(|it| it.start < mmap.start.saturating_add(mmap.len));
         covered.any(|it| !self.resolver.tables.libraries[it.library].is_anonymous())
     }
 

@@ -94,7 +94,7 @@ impl Unwinder {
     /// The bits of a return address that are address, and neither signature nor tag.
     fn code_mask(&self, arch: Arch, space: &AddressSpace) -> u64 {
         let mask = machine::address_mask(arch);
-        match (arch, self.pac_mask, space.mappings().last()) {
+        match (arch, self.pac_mask, space.mappings().next_back()) {
             (Arch::Arm64, Some(signature), _) => mask & !signature,
             // Linux perf does not store the mask, but a signature lies above all that is mapped.
             (Arch::Arm64, None, Some(highest)) => {

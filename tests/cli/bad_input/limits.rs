@@ -154,3 +154,24 @@ fn a_name_is_cut_at_the_limit() {
     assert_eq!(run.ok().split(';').nth(1).unwrap().len(), 32 << 10);
     capped(&dir, "report -g >/dev/null").ok();
 }
+
+#[test]
+fn forked_processes_share_their_mappings() {
+    let mut file = program();
+    (2..10_000).rev().for_each(|page| _ = file.map(page << 12, 0x1000, "/lib"));
+    for pid in 20..5000 {
+        file.record(7, 0, &words(&[pid | 10 << 32, pid | 10 << 32, 0, 0, 0, 0]));
+        file.thread(pid as u32, pid as u32, "child")
+            .map(1 << 40, 0x1000, "/own")
+            .sample(1, &[MAIN]);
+    }
+    assert_has!(capped(&with(&file), "report --sort symbol").ok(), "100.00%   main");
+}
+
+#[test]
+fn a_branch_list_may_grow_only_so_much() {
+    let (dir, message) = (Scratch::new(), zstd_run(0, 20_000));
+    let len = (message.len() as u32).to_le_bytes();
+    dir.write("list", [b"simpleperf:EtmBranchList\x01\0\0\0\x01", &len[..], &message].concat());
+    assert_has!(refusal(&dir, "inject --dump list"), "limit of 200 times its size");
+}

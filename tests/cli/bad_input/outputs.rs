@@ -23,6 +23,8 @@ fn a_failure_leaves_the_earlier_output_whole() {
             assert_has!(dir.fails(&format!("{view} -i damaged.data -o {name}")), "unknown type");
             assert_eq!(dir.read(&name), b"earlier", "{view}");
         }
+        dir.fails(&format!("inject -i damaged.data -o {name}"));
+        assert_eq!(dir.read(&name), b"earlier");
     }
     assert_eq!(dir.path("").read_dir().unwrap().count(), 4);
 }
@@ -75,6 +77,8 @@ fn no_command_overwrites_its_input() {
         "report -i - -o perf.data <perf.data",
         "report -o /dev/stdout >>perf.data",
         "kmem report -o perf.data",
+        "inject -o perf.data",
+        "inject -i @list -o list",
         "debug-unwind --unwind-sample -o perf.data",
         "diff list perf.data -o perf.data",
         "diff perf.data list --flamegraph perf.data",

@@ -82,3 +82,30 @@ fn a_build_id_list() {
     dir.exec("cc", &format!("{flags} -Wl,--build-id=0x{id} main.c -o built")).ok();
     check(&dir, "report --symfs .", "build_id_list", &format!("0x{id} = built\n"), " found\n");
 }
+
+#[test]
+fn a_list_of_inputs() {
+    let mut file = program();
+    file.branches.push((MAIN, WORK));
+    file.features.insert(15, Vec::new());
+    let dir = with(file.sample(1, &[MAIN]));
+    let merged = |inputs: &str| {
+        dir.ok(&format!("inject --output branch-list -i {inputs} -o out"));
+        dir.read("out")
+    };
+    let expected = merged("perf.data,perf.data,perf.data");
+    assert_ne!(merged("perf.data,perf.data"), expected);
+    for saved in ways_of_saving("perf.data perf.data\nperf.data\n") {
+        dir.write("list", saved);
+        assert_eq!(merged("@list"), expected);
+    }
+}
+
+#[test]
+fn an_empty_file_is_remarked_on() {
+    let dir = with(program().sample(1, &[MAIN]));
+    dir.write("empty", "\u{feff}\r\n");
+    for option in ["--filter-file", "--kallsyms", "--proguard-mapping-file"] {
+        assert_has!(dir.run(&format!("report {option} empty")).stderr, "] empty ");
+    }
+}
