@@ -83,14 +83,18 @@ impl AppArgs {
 
     /// What a recording's `meta_info` says about the device and the app.
     pub fn facts(&self, android: Option<&Android>) -> Vec<(String, String)> {
-        let mut facts: Vec<_> = android.into_iter().flat_map(Android::facts).collect();
-        if let Some(package) = &self.app {
-            facts.push(("app_package_name".into(), package.clone()));
-            let kind = android.filter(|_| system::is_root()).map(|it| app::kind(it, package));
-            facts.extend(kind.map(|kind| ("app_type".into(), kind)));
-        }
-        facts
+        facts(self.app.as_deref(), android)
     }
+}
+
+pub fn facts(package: Option<&str>, android: Option<&Android>) -> Vec<(String, String)> {
+    let mut facts: Vec<_> = android.into_iter().flat_map(Android::facts).collect();
+    if let Some(package) = package {
+        facts.push(("app_package_name".into(), package.into()));
+        let kind = android.filter(|_| system::is_root()).map(|it| app::kind(it, package));
+        facts.extend(kind.map(|kind| ("app_type".into(), kind)));
+    }
+    facts
 }
 
 /// Runs `subcommand` within `package`, with the flags that we were given but for `ours`.

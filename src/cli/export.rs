@@ -166,6 +166,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     }
     if format == Format::Pprof {
         config.options.detail = Detail::InlinedCalls;
+        config.options.heap.takes_every_metric = true;
     }
     // These two write as they read, perhaps to the terminal or a pager.
     let is_to_file = path.is_some() || Path::new("/dev/stdout").is_file();

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use regex_lite::Regex;
 
 use super::values::{self, CpuList};
 use crate::binary::ProguardMap;
 use crate::process::{SampleFilter, Selection, TimeRanges};
+use crate::profile::heap::{Choice, Metric};
 use crate::symbols::SymbolOptions;
 
 #[derive(clap::Args)]
@@ -127,6 +128,43 @@ impl FilterArgs {
         filter.cpus.include = self.cpu.into_iter().flat_map(|list| list.0).collect();
         filter.times = self.filter_file.as_deref().map(TimeRanges::read).transpose()?;
         Ok(filter)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Heap recordings")]
+pub struct HeapArgs {
+    /// What to add up
+    #[arg(long)]
+    metric: Option<Metric>,
+
+    /// The snapshot to show [default: the last]
+    #[arg(long, value_name = "NUMBER|NAME")]
+    dump: Option<String>,
+
+    /// Keep only the blocks that were allocated between two snapshots
+    #[arg(long, value_name = "A,B", value_parser = pair)]
+    between: Option<[String; 2]>,
+
+    /// Keep only the stacks that hold more at each snapshot than at the one before
+    #[arg(long)]
+    suspects: bool,
+}
+
+fn pair(text: &str) -> Result<[String; 2]> {
+    let (first, second) = text.split_once(',').context("expected two snapshots, such as 1,2")?;
+    Ok([first.into(), second.into()])
+}
+
+impl HeapArgs {
+    pub fn choice(self) -> Choice {
+        Choice {
+            metric: self.metric,
+            takes_every_metric: false,
+            snapshot: self.dump,
+            between: self.between,
+            only_suspects: self.suspects,
+        }
     }
 }
 

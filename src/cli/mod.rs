@@ -20,6 +20,9 @@ mod diff;
 mod dump;
 #[cfg(feature = "views")]
 mod export;
+mod heap;
+#[cfg(perf_events)]
+mod heap_record;
 mod inject;
 mod input;
 mod kmem;
@@ -121,6 +124,7 @@ enum Command {
     Dump(dump::Args),
     #[cfg(feature = "views")]
     Export(Box<export::Args>),
+    Heap(Box<heap::Args>),
     /// Print help for simpleperf or for one subcommand
     #[command(after_help = "Examples:
   simpleperf help record")]
@@ -212,6 +216,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Dump(args) => dump::run(args, out)?,
         #[cfg(feature = "views")]
         Command::Export(args) => export::run(*args, out)?,
+        Command::Heap(args) => heap::run(*args, &words, out)?,
         Command::Help { subcommand } => print_help(&subcommand, out)?,
         Command::Inject(args) => inject::run(*args, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),

@@ -339,9 +339,6 @@ impl OutputArgs {
                 zstd::MAX_LEVEL
             );
         }
-        let program =
-            std::env::current_exe().map_or_else(|_| "simpleperf".into(), PathBuf::into_os_string);
-        let words = std::iter::once(&program).chain(cmdline.iter().skip(1));
         Output {
             path: self.path,
             compression: self.compression.map(|level| level as u32),
@@ -350,8 +347,16 @@ impl OutputArgs {
             has_symbols: !self.no_dump_symbols,
             has_kallsyms: self.no_dump_symbols && !self.no_dump_kernel_symbols,
             symfs: self.symfs,
-            cmdline: words.map(|word| text::decode(word.as_encoded_bytes()).into_owned()).collect(),
+            cmdline: as_stored(cmdline),
             extra_meta: self.add_meta_info.into_iter().collect(),
         }
     }
+}
+
+/// The command line as a recording keeps it.
+pub fn as_stored(cmdline: &[OsString]) -> Vec<String> {
+    let program =
+        std::env::current_exe().map_or_else(|_| "simpleperf".into(), PathBuf::into_os_string);
+    let words = std::iter::once(&program).chain(cmdline.iter().skip(1));
+    words.map(|word| text::decode(word.as_encoded_bytes()).into_owned()).collect()
 }

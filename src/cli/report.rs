@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::{FilterArgs, ProguardArgs, SymbolArgs};
 use super::{output, values};
-use crate::profile::{Detail, Naming, Options, Profile, UnknownName, Unwinding};
+use crate::profile::{Detail, Naming, Options, Profile, UnknownName, Unwinding, heap};
 use crate::report::{self, Config, Direction, Format, NameFilter, SortKey, Style};
 
 /// Show where the time in a recording went
@@ -142,6 +142,12 @@ pub fn sort_key(name: &str, has_branches: bool) -> Result<SortKey> {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
+    run_with(args, heap::Choice::default(), out, &report::report)
+}
+
+type Print<'a> = dyn Fn(&mut Profile, &Config, &mut dyn Write) -> Result<()> + 'a;
+
+pub fn run_with(args: Args, heap: heap::Choice, out: &mut dyn Write, print: &Print) -> Result<()> {
     ensure!(args.percent_limit >= 0.0, "--percent-limit must be zero or more");
     let keys = args.sort.split(',').map(|name| sort_key(name, args.branches));
     let config = Config {
@@ -177,11 +183,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
             (_, true) => Detail::Lines,
             _ => Detail::Symbols,
         },
+        heap,
     };
     options.filter.pids.include.extend(args.pids);
     options.filter.tids.include.extend(args.tids);
     let mut profile = Profile::open(&args.input, options)?;
-    output::write_text(args.output.as_deref(), out, |out| {
-        report::report(&mut profile, &config, out)
-    })
+    output::write_text(args.output.as_deref(), out, |out| print(&mut profile, &config, out))
 }

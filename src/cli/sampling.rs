@@ -78,7 +78,7 @@ pub fn between<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64> {
     Ok(number)
 }
 
-fn pages(text: &str) -> Result<usize> {
+pub fn pages(text: &str) -> Result<usize> {
     Some(values::unsigned::<usize>(text)?)
         .filter(|pages| pages.is_power_of_two())
         .context("expected a power of two")

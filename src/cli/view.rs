@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use regex_lite::Regex;
 
-use super::input::{FilterArgs, ProguardArgs, SymbolArgs};
+use super::input::{FilterArgs, HeapArgs, ProguardArgs, SymbolArgs};
 use super::values;
 use crate::profile::shaped::{Config, OffCpuMode, ThreadPool};
 use crate::profile::{Detail, Naming, Options};
@@ -68,6 +68,9 @@ pub struct ShapeArgs {
 
     #[command(flatten)]
     filter: FilterArgs,
+
+    #[command(flatten)]
+    heap: HeapArgs,
 }
 
 impl ShapeArgs {
@@ -86,6 +89,7 @@ impl ShapeArgs {
                 naming: Naming { proguard: self.proguard.read()?, ..Naming::default() },
                 filter: self.filter.filter()?,
                 detail: if self.inline { Detail::InlinedCalls } else { Detail::Symbols },
+                heap: self.heap.choice(),
             },
             shows_art_frames: self.show_art_frames,
             removed_methods: self.remove_method,

@@ -38,7 +38,7 @@ pub fn write(totals: &Totals, style: Style, out: &mut dyn Write) -> Result<()> {
 }
 
 fn thread_label(thread: &Thread, style: Style) -> String {
-    let (name, Thread { pid, tid, .. }) = (one_frame(&thread.name), thread);
+    let (name, pid, tid) = (one_frame(&thread.name), thread.pid_label(), thread.tid);
     match style {
         Style { shows_tid: true, .. } => format!("{name}-{pid}/{tid}"),
         Style { shows_pid: true, .. } => format!("{name}-{pid}"),

@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::intern::Memo;
 use crate::json::{OrNull, Str};
 use crate::profile::Facts;
+use crate::profile::heap::Block;
 use crate::profile::shaped::{self, Catalog, Config, Place, PlaceId, Thread, ThreadId};
 
 pub fn write(inputs: &[PathBuf], config: &Config, out: &mut dyn Write) -> Result<()> {
@@ -21,7 +22,7 @@ pub fn write(inputs: &[PathBuf], config: &Config, out: &mut dyn Write) -> Result
         let event = &catalog[sample.event];
         write!(
             out,
-            r#"{{{},"event":{},"unit":"{}","weight":{},"time":{},"cpu":{},"off_cpu":{},{},"stack":"#,
+            r#"{{{},"event":{},"unit":"{}","weight":{},"time":{},"cpu":{},"off_cpu":{},{},"#,
             recording.1,
             Str(&event.name),
             event.unit.name(),
@@ -31,6 +32,11 @@ pub fn write(inputs: &[PathBuf], config: &Config, out: &mut dyn Write) -> Result
             sample.is_off_cpu,
             threads.get(sample.thread, || thread_fields(&catalog[sample.thread])),
         )?;
+        if let Some(Block { size, freed, pid_reuses, .. }) = sample.block {
+            let freed = OrNull(Some(freed).filter(|&time| time != u64::MAX));
+            write!(out, r#""size":{size},"freed_at":{freed},"pid_reuses":{pid_reuses},"#)?;
+        }
+        out.write_all(br#""stack":"#)?;
         for (index, place) in catalog.stacks.frames(sample.stack).enumerate() {
             out.write_all(if index == 0 { b"[" } else { b"," })?;
             out.write_all(frames.get(place, || frame(catalog, place)).as_bytes())?;

@@ -7,12 +7,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 use crate::intern::{Handle, Interner, handle};
-use crate::profile::StackId;
+use crate::profile::heap::Metric;
 use crate::profile::shaped::{
     self, Catalog, Config, Event, FunctionId, PlaceId, Thread, ThreadId, Unit,
 };
+use crate::profile::{Facts, StackId};
 use crate::symbols::Layout;
 use crate::text;
 
@@ -145,20 +147,49 @@ impl Row {
     }
 }
 
-/// For each thread and stack, two values an event: its samples and their weight.
+/// The name and unit of one of a sample's values.
+type SampleType = (Rc<str>, &'static str);
+
+/// Those of Go's heap profiles, in their order, which pprof has flags for.
+const HEAP_TYPES: [(Metric, &str, &str); 4] = [
+    (Metric::TotalCount, "alloc_objects", "count"),
+    (Metric::TotalSize, "alloc_space", "bytes"),
+    (Metric::UnreleasedCount, "inuse_objects", "count"),
+    (Metric::UnreleasedSize, "inuse_space", "bytes"),
+];
+
+/// For each thread and stack: two values an event, its samples and their weight, or one a metric.
 #[derive(Default)]
 struct Values {
-    events: Interner<Row, Event>,
+    types: Interner<Row, SampleType>,
+    /// The type of each event's samples, if it has one, and of their weight.
+    of_event: FxHashMap<Event, (Option<Row>, Row)>,
     by_stack: BTreeMap<(ThreadId, StackId), Vec<i64>>,
 }
 
 impl Values {
+    /// Adds the types of an input's metrics, even of those that count nothing.
+    fn add_metrics(&mut self, facts: &Facts) {
+        let has = |metric| facts.heap.as_ref().is_some_and(|heap| heap.metrics.contains(metric));
+        for (metric, name, unit) in HEAP_TYPES.iter().filter(|(metric, ..)| has(metric)) {
+            let event = Event { name: metric.name().into(), unit: Unit::of(metric.name()) };
+            self.of_event.insert(event, (None, self.types.intern(((*name).into(), unit))));
+        }
+    }
+
+    fn types_of(&mut self, event: Event) -> (Option<Row>, Row) {
+        *self.of_event.entry(event).or_insert_with_key(|Event { name, unit }| {
+            let samples = self.types.intern((format!("{name}_samples").into(), "samples"));
+            (Some(samples), self.types.intern((name.clone(), unit.name())))
+        })
+    }
+
     fn add(&mut self, sample: &shaped::Sample, event: Event, weight: u64) {
-        let at = 2 * self.events.intern(event).index();
+        let (samples, at) = self.types_of(event);
         let values = self.by_stack.entry((sample.thread, sample.stack)).or_default();
-        values.resize(2 * self.events.len(), 0);
-        values[at] += 1;
-        values[at + 1] = values[at + 1].saturating_add_unsigned(weight);
+        values.resize(self.types.len(), 0);
+        samples.into_iter().for_each(|samples| values[samples.index()] += 1);
+        values[at.index()] = values[at.index()].saturating_add_unsigned(weight);
     }
 }
 
@@ -168,18 +199,21 @@ pub fn write(inputs: &[PathBuf], config: &Config, style: Style, out: &mut dyn Wr
     tables.string("");
     // Messages that follow one another merge into one, so samples need not all be in memory.
     for ((thread, stack), mut sums) in values.by_stack {
-        sums.resize(2 * values.events.len(), 0);
+        sums.resize(values.types.len(), 0);
         let (locations, labels) =
             (tables.locations(&catalog, stack), tables.labels(&catalog[thread]));
         let samples = vec![proto::Sample { locations, values: sums, labels }];
         out.write_all(&proto::Profile { samples, ..Default::default() }.encode_to_vec())?;
     }
-    Ok(out.write_all(&tables.finish(&catalog, &values.events, style).encode_to_vec())?)
+    Ok(out.write_all(&tables.finish(&catalog, &values.types, style).encode_to_vec())?)
 }
 
 fn read(inputs: &[PathBuf], config: &Config, style: Style) -> Result<(Catalog, Values)> {
-    let mut values = Values::default();
+    let (mut values, mut last_input) = (Values::default(), None);
     let mut add = |catalog: &Catalog, sample: &shaped::Sample, counts: &[u64]| {
+        if last_input.replace(sample.input) != Some(sample.input) {
+            values.add_metrics(&catalog.inputs[sample.input].facts);
+        }
         values.add(sample, catalog[sample.event].clone(), sample.weight);
         for (event, &count) in catalog.inputs[sample.input].facts.events.iter().zip(counts) {
             let name = format!("{}_counter", event.name).into();
@@ -195,7 +229,8 @@ fn read(inputs: &[PathBuf], config: &Config, style: Style) -> Result<(Catalog, V
     }?;
     if values.by_stack.is_empty() {
         // pprof refuses a profile without sample types.
-        catalog.events.iter().for_each(|(_, event)| _ = values.events.intern(event.clone()));
+        catalog.inputs.iter().for_each(|input| values.add_metrics(&input.facts));
+        catalog.events.iter().for_each(|(_, event)| _ = values.types_of(event.clone()));
     }
     Ok((catalog, values))
 }
@@ -228,7 +263,7 @@ impl Tables {
             ("thread", &*thread.name),
             ("threadpool", &without_numbers(&thread.name)),
             ("process", &thread.process_name),
-            ("pid", &thread.pid.to_string()),
+            ("pid", &thread.pid_label()),
             ("tid", &thread.tid.to_string()),
         ];
         labels
@@ -240,24 +275,27 @@ impl Tables {
     fn finish(
         mut self,
         catalog: &Catalog,
-        events: &Interner<Row, Event>,
+        types: &Interner<Row, SampleType>,
         style: Style,
     ) -> proto::Profile {
         let mut profile = proto::Profile::default();
-        for (_, Event { name, unit }) in events.iter() {
-            for (name, unit) in [(&*format!("{name}_samples"), "samples"), (name, unit.name())] {
-                let (name, unit) = (self.string(name), self.string(unit));
-                profile.sample_types.push(proto::ValueType { name, unit });
-            }
+        for (_, (name, unit)) in types.iter() {
+            let (name, unit) = (self.string(name), self.string(unit));
+            profile.sample_types.push(proto::ValueType { name, unit });
         }
-        profile.default_sample_type = profile.sample_types.get(1).map_or(0, |it| it.name);
+        let held = types.iter().position(|(_, (name, _))| &**name == "inuse_space");
+        profile.default_sample_type =
+            profile.sample_types.get(held.unwrap_or(1)).map_or(0, |it| it.name);
         for facts in catalog.inputs.iter().map(|input| &input.facts) {
             let comments = [
                 ("Simpleperf Record Command", facts.cmdline.as_deref()),
                 ("Architecture", facts.machine.as_deref()),
                 ("App Version Code", facts.meta.get("app_versioncode")),
             ];
-            for (title, text) in comments {
+            let warnings = facts.heap.iter().flat_map(|heap| &heap.warnings);
+            for (title, text) in
+                comments.into_iter().chain(warnings.map(|it| ("Warning", Some(&**it))))
+            {
                 profile.comments.extend(text.map(|text| self.string(&format!("{title}:\n{text}"))));
             }
         }

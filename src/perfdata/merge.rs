@@ -17,6 +17,9 @@ pub fn merge(inputs: &[Recording], output: File) -> Result<()> {
         let has_trace = input.features.get(Feature::AUXTRACE).is_some();
         ensure!(!has_trace, "cannot merge {}: it holds an instruction trace", input.name);
     }
+    if let Some(input) = inputs.iter().find(|it| it.meta.get(super::heap::INTERVAL_KEY).is_some()) {
+        bail!("{} is a heap recording, whose snapshots cannot be merged", input.name);
+    }
     others.iter().try_for_each(|other| check_alike(first, other))?;
 
     // Ids go in the header, where Linux perf finds them too, unless two files disagree on one.

@@ -5,6 +5,7 @@ pub mod encode;
 mod feature;
 mod files;
 mod header;
+pub mod heap;
 mod merge;
 mod order;
 mod reader;

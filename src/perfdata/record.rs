@@ -45,6 +45,8 @@ pub mod kind {
     pub const UNWINDING_RESULT: u32 = 32776;
     pub const TRACING_DATA: u32 = 32777;
     pub const DEBUG: u32 = 32778;
+    /// Ours alone, and far enough on to leave room for more of the above.
+    pub const HEAP: u32 = 33024;
 }
 
 /// The privilege that a record's addresses belong to.
@@ -89,6 +91,11 @@ impl RecordHeader {
             }
             _ => RecordHeader { kind, misc, size },
         })
+    }
+
+    /// Whether a comm record tells of an `exec`, and not of a thread that renamed itself.
+    pub fn is_after_exec(self) -> bool {
+        self.misc & 1 << 13 != 0
     }
 
     pub fn encode(self) -> [u8; RecordHeader::SIZE] {

@@ -326,7 +326,7 @@ impl Records {
                     let bytes = self.bytes(&place).to_vec();
                     self.events.learn(header, &bytes, self.offset)?;
                 }
-                ..=kind::LAST_OF_PERF | kind::KERNEL_SYMBOL..=kind::DEBUG => {}
+                ..=kind::LAST_OF_PERF | kind::KERNEL_SYMBOL..=kind::DEBUG | kind::HEAP => {}
                 unknown => bail!(
                     "the record at byte {} is of unknown type {unknown}, and may hold samples",
                     self.offset

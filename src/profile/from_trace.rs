@@ -103,6 +103,7 @@ pub(super) fn read(
                     frames,
                     counts,
                     failure: None,
+                    block: None,
                     record: None,
                 }),
             )

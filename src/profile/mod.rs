@@ -3,6 +3,7 @@
 mod event;
 mod from_recording;
 mod from_trace;
+pub mod heap;
 mod java;
 mod resolver;
 #[cfg(feature = "views")]
@@ -35,6 +36,7 @@ pub struct Options {
     pub naming: Naming,
     pub filter: SampleFilter,
     pub detail: Detail,
+    pub heap: heap::Choice,
 }
 
 /// How much to find out about each frame. Anything but symbols needs debug information.
@@ -102,6 +104,8 @@ pub struct Sample<'a> {
     pub counts: &'a [u64],
     /// Why the recorder could not unwind it, if it kept that.
     pub failure: Option<UnwindFailure>,
+    /// In a heap recording, the memory that it stands for.
+    pub block: Option<&'a heap::Block>,
     /// The record itself. A protobuf trace has none.
     pub record: Option<&'a perfdata::Sample<'a>>,
 }
@@ -125,9 +129,20 @@ impl<'a> Sample<'a> {
             frames,
             counts: &[],
             failure: None,
+            block: None,
             record: Some(record),
         }
     }
+
+    /// How many earlier processes had its pid. Only a heap recording tells.
+    pub fn pid_reuses(&self) -> u32 {
+        self.block.map_or(0, |block| block.pid_reuses)
+    }
+}
+
+/// `1234`, or `1234#2` for the second process with that pid.
+pub fn pid_label(pid: u32, reuses: u32) -> String {
+    if reuses == 0 { pid.to_string() } else { format!("{pid}#{}", u64::from(reuses) + 1) }
 }
 
 /// The part of an [`UnwindingResult`] that views show.
@@ -161,6 +176,7 @@ pub struct Facts {
     pub meta_keys: Vec<String>,
     /// The architecture, as `uname -m` gave it.
     pub machine: Option<String>,
+    pub heap: Option<heap::HeapFacts>,
 }
 
 impl Facts {
@@ -198,17 +214,18 @@ pub struct Profile {
     resolver: Resolver,
     filter: SampleFilter,
     input: Input,
+    heap: Option<heap::Heap>,
 }
 
 impl Profile {
     /// Opens `path`, or standard input for `-`.
     pub fn open(path: &Path, options: Options) -> Result<Profile> {
-        let Options { symbols, naming, filter, detail } = options;
+        let Options { symbols, naming, filter, detail, heap: choice } = options;
         let name = path.display().to_string();
         let cannot_read = || format!("cannot read {name}");
         let source = Source::open(path).with_context(cannot_read)?;
         let mut resolver = Resolver::new(&symbols, naming, detail)?;
-        let (facts, input) = if source.starts_with(trace::MAGIC.as_bytes()) {
+        let (mut facts, input) = if source.starts_with(trace::MAGIC.as_bytes()) {
             ensure!(
                 filter.cpus.is_everything(),
                 "{name} is a protobuf trace, which does not say what CPU a sample was on"
@@ -230,15 +247,34 @@ impl Profile {
                 Input::Recording(Box::new(recording)),
             )
         };
-        Ok(Profile { facts: Facts { name, ..facts }, resolver, filter, input })
+        let heap = match &input {
+            Input::Recording(recording) => heap::Heap::open(recording, &choice)?,
+            Input::Trace(_) => None,
+        };
+        match &heap {
+            Some(heap) => (facts.events, facts.heap) = (heap.events(), Some(heap.facts.clone())),
+            None => ensure!(!choice.is_explicit(), "{name} is not a heap recording"),
+        }
+        Ok(Profile { facts: Facts { name, ..facts }, resolver, filter, input, heap })
     }
 
     /// Calls `visit` with everything that happened, in order. It can be read more than once.
     pub fn read(
         &mut self,
         addresses: Addresses,
-        visit: impl FnMut(&mut Tables, Item) -> Result<()>,
+        mut visit: impl FnMut(&mut Tables, Item) -> Result<()>,
     ) -> Result<()> {
+        if let (Some(heap), Input::Recording(recording)) = (&self.heap, &self.input) {
+            // The innermost frames may be the allocator's, so even the sampled one takes the chain.
+            let addresses =
+                if addresses == Addresses::Sampled { Addresses::Chain } else { addresses };
+            let (facts, resolver, filter) = (&mut self.facts, &mut self.resolver, &mut self.filter);
+            let mut source = |visit: &mut heap::Visit| {
+                resolver.tables.processes.restart();
+                from_recording::read(recording, facts, resolver, filter, addresses, visit)
+            };
+            return heap.read(&mut source, &mut visit);
+        }
         self.resolver.tables.processes.restart();
         match &self.input {
             Input::Recording(recording) => from_recording::read(

@@ -73,6 +73,8 @@ pub struct UserChains {
     keeps: FailureDetail,
     chain: Chain,
     pub shortfalls: BTreeMap<Shortfall, u64>,
+    /// Without them, memory does not grow with the recording, but some deep stacks stay cut.
+    pub keeps_loose_ends: bool,
     /// The samples, by number, whose callers later ones may yet show.
     loose_ends: Vec<(u64, Gap)>,
 }
@@ -93,6 +95,7 @@ impl UserChains {
             keeps: config.keeps,
             chain: Chain::default(),
             shortfalls: BTreeMap::new(),
+            keeps_loose_ends: true,
             loose_ends: Vec::new(),
         })
     }
@@ -122,7 +125,8 @@ impl UserChains {
         let is_joined = (ending.is_whole() || ending.is_cut()) && self.join(sample, ending, tables);
         if let Some(shortfall) = Shortfall::of(ending).filter(|_| !is_joined) {
             *self.shortfalls.entry(shortfall).or_default() += 1;
-            self.loose_ends.extend(self.chain.gap().map(|gap| (number, gap)));
+            let gap = self.chain.gap().filter(|_| self.keeps_loose_ends);
+            self.loose_ends.extend(gap.map(|gap| (number, gap)));
         }
         // Within `exec`, the registers are still those of the program that is gone.
         let is_stale = |&ip: &u64| ending == Ending::NoStack && space.find(ip).is_none();

@@ -32,6 +32,50 @@ pub struct Pressure {
     pub dropped_samples: AtomicU64,
 }
 
+impl Pressure {
+    pub fn queued_bytes(&self) -> usize {
+        self.queued_bytes.load(Relaxed)
+    }
+}
+
+/// The way into the queue between the threads.
+pub struct Queue<'a> {
+    pub batch: &'a mut Vec<u8>,
+    pub pressure: &'a Arc<Pressure>,
+    buffers: &'a Buffers,
+}
+
+impl Queue<'_> {
+    pub fn size(&self) -> usize {
+        self.buffers.queue_size
+    }
+
+    pub fn room(&self) -> usize {
+        self.size().saturating_sub(self.pressure.queued_bytes() + self.batch.len())
+    }
+
+    /// How much of its `stack` a sample with `fixed` other bytes may keep, if it is kept. When the
+    /// queue runs low, stacks are cut and then samples dropped.
+    #[inline]
+    pub fn admit(&self, fixed: usize, stack: usize) -> Option<usize> {
+        let room = self.room();
+        let is_cut =
+            self.buffers.may_cut_stacks && room < self.size() / 4 && stack > CUT_STACK_SIZE;
+        let kept = if is_cut { CUT_STACK_SIZE } else { stack };
+        if fixed + kept > room {
+            self.pressure.dropped_samples.fetch_add(1, Relaxed);
+            return None;
+        }
+        self.pressure.cut_samples.fetch_add(is_cut.into(), Relaxed);
+        Some(kept)
+    }
+}
+
+/// Decides in the thread's place what the queue gets for each record. It must be quick.
+pub trait Sieve: Send {
+    fn take(&mut self, record: RawRecord, queue: &mut Queue);
+}
+
 /// The main thread's end.
 pub struct Drain {
     attr: Attr,
@@ -51,6 +95,15 @@ pub struct Drain {
 impl Drain {
     /// Gives `events`, whose records are all laid out as `attr` says, a ring for each CPU.
     pub fn start(events: &[OpenEvent], attr: &Attr, buffers: Buffers) -> Result<Drain> {
+        Drain::start_with(events, attr, buffers, None)
+    }
+
+    pub fn start_with(
+        events: &[OpenEvent],
+        attr: &Attr,
+        buffers: Buffers,
+        sieve: Option<Box<dyn Sieve>>,
+    ) -> Result<Drain> {
         let mut cpus: Vec<u32> = events.iter().map(|event| event.cpu).collect();
         cpus.sort_unstable();
         cpus.dedup();
@@ -64,6 +117,7 @@ impl Drain {
         let worker = Worker {
             attr: *attr,
             buffers,
+            sieve,
             fronts: vec![None; rings.len()],
             may_have_lost: vec![false; rings.len()],
             rings,
@@ -190,6 +244,7 @@ fn map_rings(cpus: &[u32], attr: &Attr, wanted: Option<usize>) -> Result<(Vec<Ri
 struct Worker {
     attr: Attr,
     buffers: Buffers,
+    sieve: Option<Box<dyn Sieve>>,
     rings: Vec<Ring>,
     /// The time of each ring's oldest record, if it is known to have one.
     fronts: Vec<Option<u64>>,
@@ -262,36 +317,27 @@ impl Worker {
             .map(|(_, index)| index)
     }
 
-    /// Moves a ring's oldest record to the batch. When the queue runs low, stacks are cut and then
-    /// samples dropped. Other records are always kept, as later samples need them.
+    /// Moves a ring's oldest record to the batch. Only samples are ever dropped, as later ones need
+    /// the other records.
     fn take(&mut self, index: usize, is_wanted: impl Fn(RecordHeader) -> bool) {
         self.fronts[index] = None;
         let Some((header, bytes)) = self.rings[index].front() else { return };
-        let Buffers { queue_size, may_cut_stacks, .. } = self.buffers;
-        let room =
-            queue_size.saturating_sub(self.pressure.queued_bytes.load(Relaxed) + self.batch.len());
-        match (header.kind == kind::SAMPLE)
-            .then(|| Sample::parse(&self.attr, header.misc, &bytes[RecordHeader::SIZE..]))
-        {
+        let mut queue =
+            Queue { batch: &mut self.batch, pressure: &self.pressure, buffers: &self.buffers };
+        let sample = || Sample::parse(&self.attr, header.misc, &bytes[RecordHeader::SIZE..]).ok();
+        match &mut self.sieve {
             _ if !is_wanted(header) => {}
-            Some(Ok(sample)) => {
-                let valid = sample.stack.valid().len();
-                let is_cut = may_cut_stacks && room < queue_size / 4 && valid > CUT_STACK_SIZE;
-                let kept = if is_cut { CUT_STACK_SIZE } else { valid };
-                if bytes.len() - sample.stack.bytes.len() + kept > room {
-                    self.pressure.dropped_samples.fetch_add(1, Relaxed);
-                } else {
-                    self.pressure.cut_samples.fetch_add(is_cut.into(), Relaxed);
-                    encode::append_with_less_stack(
-                        &mut self.batch,
-                        header,
-                        bytes,
-                        sample.stack,
-                        kept,
-                    );
+            Some(sieve) => sieve.take(RawRecord::alone(header, bytes, &self.attr), &mut queue),
+            None => match (header.kind == kind::SAMPLE).then(sample).flatten() {
+                Some(Sample { stack, .. }) => {
+                    if let Some(kept) =
+                        queue.admit(bytes.len() - stack.bytes.len(), stack.valid().len())
+                    {
+                        encode::append_with_less_stack(queue.batch, header, bytes, stack, kept);
+                    }
                 }
-            }
-            _ => self.batch.extend_from_slice(bytes),
+                None => queue.batch.extend_from_slice(bytes),
+            },
         }
         self.rings[index].pop(header);
     }

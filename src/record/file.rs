@@ -14,8 +14,8 @@ use super::store::{Shaping, Store};
 use super::summary::Summary;
 use super::{CallGraph, Config, FailureDetail, Output, When, facts, kernel, rewrite, sampling};
 use crate::arch::Arch;
-use crate::collect::EventSet;
-use crate::perfdata::{self, Feature, Features, MetaInfo, Recording, Writer, encode};
+use crate::collect::{Event, EventSet};
+use crate::perfdata::{self, Feature, Features, MetaInfo, Recording, Writer, encode, heap};
 use crate::profile::{Detail, Naming, Resolver};
 use crate::staged_file::StagedFile;
 use crate::symbols::SymbolOptions;
@@ -43,9 +43,21 @@ impl RecordFile {
         listed_events: usize,
         arch: Arch,
     ) -> Result<(RecordFile, Intake)> {
+        let events: Vec<_> = set.events().take(listed_events).collect();
+        let ids: Vec<_> = set.fds().iter().map(|open| (open.event, open.id)).collect();
+        RecordFile::create_for(config, output, &events, &ids, arch)
+    }
+
+    /// `ids` pair an event's index with an id. Those beyond `events` are listed with the first.
+    pub fn create_for(
+        config: &mut Config,
+        output: &Output,
+        events: &[&Event],
+        ids: &[(usize, u64)],
+        arch: Arch,
+    ) -> Result<(RecordFile, Intake)> {
         let (staged, file) = create(&output.path)?;
         let is_regular = file.metadata()?.is_file();
-        let events: Vec<_> = set.events().take(listed_events).collect();
         let mut raw_events: Vec<_> = events
             .iter()
             .map(|event| perfdata::Event {
@@ -53,8 +65,8 @@ impl RecordFile {
                 ids: Vec::new(),
             })
             .collect();
-        for open in set.fds() {
-            raw_events[if open.event < listed_events { open.event } else { 0 }].ids.push(open.id);
+        for &(event, id) in ids {
+            raw_events[if event < events.len() { event } else { 0 }].ids.push(id);
         }
         let unwound = |event: &perfdata::Event| perfdata::Event {
             attr: sampling::without_stacks(&event.attr),
@@ -66,8 +78,8 @@ impl RecordFile {
         let asked_for = events.len() - usize::from(config.sampling.off_cpu.is_some());
         let hides_kernel = kernel::is_off_limits(&events[..asked_for]);
         let (kernel_regions, has_kernel_symbols) = kernel::regions_to_show(hides_kernel);
-        let meta = facts::meta_info(config, output, &events, has_kernel_symbols);
-        let features = facts::features(config, output, &events);
+        let meta = facts::meta_info(config, output, events, has_kernel_symbols);
+        let features = facts::features(config, output, events);
 
         let call_graph = config.sampling.call_graph;
         let shaping = Shaping {
@@ -75,6 +87,7 @@ impl RecordFile {
             takes_callers_from_branches: call_graph == Some(CallGraph::LastBranches),
             hides_kernel,
             embeds_failures: config.unwinding.keeps == FailureDetail::Everything,
+            begins_at_return: false,
         };
         let user_chains = UserChains::new(call_graph, config.unwinding, arch, &meta);
         let (user_chains, postponed, shaping) = match (config.unwinding.when, user_chains) {
@@ -122,7 +135,7 @@ impl RecordFile {
 
         let (path, compression) = (output.path.clone(), output.compression);
         let (filter, uids) = (std::mem::take(&mut config.filter), std::mem::take(&mut config.uids));
-        let mut intake = Intake::new(store, raw_events[0].attr, set.fds()[0].id, filter, uids);
+        let mut intake = Intake::new(store, raw_events[0].attr, ids[0].1, filter, uids);
         intake.describe_kernel(&kernel_regions)?;
         Ok((
             RecordFile {
@@ -176,6 +189,9 @@ impl RecordFile {
             }
         }
         summary.log();
+        if self.meta.get(heap::INTERVAL_KEY).is_none() {
+            summary.advise();
+        }
         if let Some((before, after)) = store.sink.writer().and_then(Writer::compression_totals) {
             let size = |bytes: u64| match bytes {
                 ..0x400 => format!("{bytes} B"),

@@ -68,7 +68,6 @@ impl Intake {
     }
 
     fn take(&mut self, raw: RawRecord) -> Result<()> {
-        const AFTER_EXEC: u16 = 1 << 13;
         self.trailer.time = self.trailer.time.max(raw.time());
         let record = raw.parse()?;
         match record {
@@ -77,7 +76,7 @@ impl Intake {
             Record::Exit(task) if task.pid == task.tid => self.art.forget(task.pid),
             Record::Mmap(ref mmap) if !mmap.in_kernel => return self.map(mmap, &raw.sample_id()?),
             Record::Comm { pid, tid, name } => {
-                if raw.header.misc & AFTER_EXEC != 0 {
+                if raw.header.is_after_exec() {
                     self.described.insert(pid);
                     self.uid_verdicts.remove(&pid);
                     self.store.forget_stack(tid);

@@ -11,6 +11,7 @@ mod control;
 mod drain;
 mod facts;
 mod file;
+pub mod heap;
 mod hits;
 mod intake;
 mod kernel;

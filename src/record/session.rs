@@ -22,10 +22,10 @@ use crate::sys::{self, Setting, Signals, Workload, sysctl, system, wait_readable
 
 /// How often the file is made readable as it stands, and the CPUs are counted. With the time that
 /// records wait in the rings, a killed recorder loses less than a second.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(500);
+pub const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How often running targets are looked for.
-const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
+pub const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Records as `config` says, and returns the exit code. `out` gets the answers to commands, and
 /// whatever a view prints.
@@ -104,7 +104,7 @@ pub fn run(
         }
         session.drain.finish();
         while session.drain.receive(|batch| session.intake.take_batch(batch))? {}
-        let summary = session.summary();
+        let summary = Summary::of(&session.intake, &session.drain);
         if let Some((view, tables)) = session.intake.store.view() {
             view.finish(tables, summary.lost(), out)?;
         }
@@ -125,7 +125,7 @@ fn set_cpu_percent(percent: u32) -> Result<Option<Setting>> {
     setting.map(Some).with_context(|| format!("--cpu-percent cannot set {NAME}; run as root"))
 }
 
-fn explain_full_disk(error: anyhow::Error, path: Option<&Path>) -> anyhow::Error {
+pub fn explain_full_disk(error: anyhow::Error, path: Option<&Path>) -> anyhow::Error {
     use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     let Some(path) = path else { return error };
     match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
@@ -273,25 +273,10 @@ impl Session {
     }
 
     fn checkpoint(&mut self, saved: &mut Summary) -> Result<()> {
-        let summary = self.summary();
+        let summary = Summary::of(&self.intake, &self.drain);
         let features = if summary == *saved { Default::default() } else { summary.as_features() };
         *saved = summary;
         self.intake.store.checkpoint(features)
-    }
-
-    fn summary(&self) -> Summary {
-        let (store, pressure) = (&self.intake.store, &self.drain.pressure);
-        Summary {
-            samples: store.samples,
-            lost_in_kernel: self.intake.lost_in_kernel,
-            dropped: pressure.dropped_samples.load(Relaxed),
-            cut: pressure.cut_samples.load(Relaxed),
-            shortfalls: store
-                .user_chains
-                .as_ref()
-                .map(|chains| chains.shortfalls.clone())
-                .unwrap_or_default(),
-        }
     }
 }
 

@@ -111,7 +111,7 @@ pub fn feed(
         steps_back: Some(arch),
         takes_callers_from_branches: call_graph == Some(CallGraph::LastBranches),
         hides_kernel,
-        embeds_failures: false,
+        ..Shaping::default()
     };
 
     let (filter, uids) = (std::mem::take(&mut config.filter), std::mem::take(&mut config.uids));

@@ -10,7 +10,9 @@ use super::kernel;
 use super::sink::{Sink, View};
 use crate::arch::Arch;
 use crate::bytes::Bytes;
-use crate::perfdata::{Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, encode};
+use crate::perfdata::{
+    Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, context, encode,
+};
 use crate::process::Processes;
 use crate::profile::{FrameId, Resolver, Side, Tables};
 use crate::symbols::{Libraries, LibraryId};
@@ -24,6 +26,8 @@ pub struct Shaping {
     pub hides_kernel: bool,
     /// Whether the binaries of samples that could not be unwound go in the file.
     pub embeds_failures: bool,
+    /// Whether the registers are those just after a call, and the sample's `ip` is within it.
+    pub begins_at_return: bool,
 }
 
 pub struct Store {
@@ -143,8 +147,13 @@ impl Store {
     }
 
     fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
-        let Shaping { steps_back, takes_callers_from_branches, hides_kernel, embeds_failures } =
-            self.shaping;
+        let Shaping {
+            steps_back,
+            takes_callers_from_branches,
+            hides_kernel,
+            embeds_failures,
+            begins_at_return,
+        } = self.shaping;
         self.resolver.tables.processes.thread(sample.pid, sample.tid);
         self.record.clear();
         self.chain.clear();
@@ -163,6 +172,9 @@ impl Store {
                 &self.resolver.tables,
                 &mut self.record,
             );
+        }
+        if begins_at_return && let [context::USER, first, ..] = &mut self.chain[..] {
+            *first = sample.ip;
         }
         if hides_kernel
             && sample.mode.is_kernel()

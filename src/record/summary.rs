@@ -1,8 +1,11 @@
 //! How a recording went: what was kept, and what was lost or cut, by cause.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::chains::Shortfall;
+use super::drain::Drain;
+use super::intake::Intake;
 use crate::perfdata::{Feature, Features, MetaInfo};
 
 #[derive(Clone, Default, PartialEq)]
@@ -14,6 +17,8 @@ pub struct Summary {
     pub dropped: u64,
     pub cut: u64,
     pub shortfalls: BTreeMap<Shortfall, u64>,
+    /// More for the file's `meta_info`.
+    pub meta: Vec<(&'static str, String)>,
 }
 
 /// A cause's key in the file, and its words in the closing line.
@@ -36,6 +41,18 @@ fn grouped(number: u64) -> String {
 }
 
 impl Summary {
+    pub fn of(intake: &Intake, drain: &Drain) -> Summary {
+        let chains = intake.store.user_chains.as_ref();
+        Summary {
+            samples: intake.store.samples,
+            lost_in_kernel: intake.lost_in_kernel,
+            dropped: drain.pressure.dropped_samples.load(Relaxed),
+            cut: drain.pressure.cut_samples.load(Relaxed),
+            shortfalls: chains.map(|chains| chains.shortfalls.clone()).unwrap_or_default(),
+            meta: Vec::new(),
+        }
+    }
+
     pub fn lost(&self) -> u64 {
         self.lost_in_kernel + self.dropped
     }
@@ -53,6 +70,7 @@ impl Summary {
         let causes: Vec<_> =
             self.causes().map(|((key, _), count)| format!("{key}={count}")).collect();
         meta.set("incomplete_stacks", causes.join(","));
+        self.meta.iter().for_each(|(key, value)| meta.set(key, value));
     }
 
     /// For a checkpoint. Of a key that is given twice, the later value counts.
@@ -70,7 +88,7 @@ impl Summary {
             .map(|(&cause, &count)| (names(cause), count))
     }
 
-    /// The closing line, which scripts read, and advice if much was lost.
+    /// The closing line, which scripts read.
     pub fn log(&self) {
         let lost = self.lost();
         let mut line = format!("Samples recorded: {}", grouped(self.samples));
@@ -97,7 +115,11 @@ impl Summary {
             );
         }
         log::info!("{line}.");
+    }
 
+    /// Says what to do if much was lost.
+    pub fn advise(&self) {
+        let lost = self.lost();
         let percent = |count: u64| 100.0 * count as f64 / (self.samples + lost).max(1) as f64;
         for (count, what, option) in [
             (self.lost_in_kernel, "lost in the kernel's rings", "-m"),

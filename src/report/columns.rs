@@ -3,7 +3,7 @@
 use super::graph::percent;
 use super::rows::{Row, Rows};
 use super::tally::Weight;
-use super::{Config, Format, SortKey, Style};
+use super::{Config, Format, SortKey, Style, heap};
 use crate::profile::{EventInfo, Facts, Tables};
 
 /// Which of a row's weights a column shows.
@@ -20,6 +20,8 @@ pub enum Column {
     Share(Scope),
     /// The period in place of the share.
     Period(Scope),
+    /// A heap's bytes or blocks.
+    Amount(Scope),
     Samples,
     EventCount(Scope),
     /// The count of one of the events that `--add-counter` reads.
@@ -38,6 +40,10 @@ impl Column {
         let each = |column: fn(Scope) -> Column| scopes.iter().copied().map(column);
         let mut columns: Vec<_> =
             each(if config.shows_periods { Column::Period } else { Column::Share }).collect();
+        if facts.heap.is_some() {
+            columns =
+                scopes.iter().flat_map(|&it| [Column::Amount(it), Column::Share(it)]).collect();
+        }
         columns.extend(config.shows_sample_count.then_some(Column::Samples));
         if config.shows_event_count && facts.events.iter().any(EventInfo::is_counter_only) {
             columns.extend(
@@ -49,7 +55,8 @@ impl Column {
             columns.extend(each(Column::EventCount));
         }
         columns.extend(config.keys.iter().copied().map(Column::Key));
-        if matches!(config.format, Format::Table(Style::Csv { .. })) && !config.shows_event_count {
+        let has_counts = config.shows_event_count || facts.heap.is_some();
+        if matches!(config.format, Format::Table(Style::Csv { .. })) && !has_counts {
             columns.extend(each(Column::EventCount).chain([Column::EventName]));
         }
         columns
@@ -59,6 +66,10 @@ impl Column {
         let pick = |scope: Scope, titles: [&str; 3]| titles[scope as usize].to_owned();
         let counts = ["EventCount", "SelfEventCount", "AccEventCount"];
         match self {
+            Column::Amount(scope) => {
+                pick(scope, ["", "Self ", "Children "]) + facts.heap.as_ref().map_or("", heap::unit)
+            }
+            Column::Share(Scope::Only) if facts.heap.is_some() => "Share".into(),
             Column::Share(scope) | Column::Period(scope) => {
                 pick(scope, ["Overhead", "Self", "Children"])
             }
@@ -83,7 +94,9 @@ impl Column {
             Column::Share(scope) => {
                 format!("{:.2}%", percent(weight(scope).period, rows.total.period))
             }
-            Column::Period(scope) | Column::EventCount(scope) => weight(scope).period.to_string(),
+            Column::Period(scope) | Column::Amount(scope) | Column::EventCount(scope) => {
+                weight(scope).period.to_string()
+            }
             Column::Samples => row.own.samples.to_string(),
             Column::Counter(scope, event) => {
                 weight(scope).counts.get(event).unwrap_or(&0).to_string()

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::Config;
 use super::graph::percent;
 use super::keys::Value;
 use super::rows::Rows;
 use super::tally::Weight;
+use super::{Config, heap};
 use crate::json::Str;
 use crate::profile::{EventInfo, Facts, Tables};
 
@@ -27,7 +27,11 @@ pub fn print(
 ) -> io::Result<()> {
     let cmdline = or_null(facts.cmdline.as_deref().map(Str));
     let arch = or_null(facts.arch.map(|arch| Str(arch.name())));
-    write!(out, r#"{{"schema":1,"cmdline":{cmdline},"arch":{arch},"events":["#)?;
+    write!(out, r#"{{"schema":1,"cmdline":{cmdline},"arch":{arch},"#)?;
+    facts.heap.iter().try_for_each(|heap| heap::print_json_facts(heap, out))?;
+    write!(out, r#""events":["#)?;
+    let unit = if facts.has_off_cpu_time() { "ns" } else { "events" };
+    let unit = facts.heap.as_ref().map_or(unit, heap::unit).to_ascii_lowercase();
     for (index, (event, rows)) in sections.iter().enumerate() {
         write!(
             out,
@@ -36,7 +40,7 @@ pub fn print(
             Str(event.title()),
             or_null(event.attr.map(|attr| attr.kind)),
             or_null(event.attr.map(|attr| attr.config)),
-            if facts.has_off_cpu_time() { "ns" } else { "events" },
+            unit,
             rows.total.samples,
             rows.total.period,
             rows.broken_chains,

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use crate::process::ThreadName;
-use crate::profile::{FrameId, NameId, Tables};
+use crate::profile::{FrameId, NameId, Tables, pid_label};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SortKey {
@@ -63,6 +63,7 @@ impl SortKey {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ThreadKey {
     pub pid: u32,
+    pub pid_reuses: u32,
     pub tid: u32,
     pub name: Option<ThreadName>,
 }
@@ -123,6 +124,8 @@ pub struct RowKey {
 pub enum Value<'a> {
     /// Signed, because a sample outside any task has -1.
     Id(i32),
+    /// A pid, and how many processes had it before.
+    Reused(u32, u32),
     Address(u64),
     Text(&'a str),
     Line(&'a str, u32),
@@ -136,6 +139,7 @@ impl RowKey {
             SortKey::Comm => {
                 Value::Text(thread.name.map_or("", |name| tables.processes.name(name)))
             }
+            SortKey::Pid if thread.pid_reuses > 0 => Value::Reused(thread.pid, thread.pid_reuses),
             SortKey::Pid => Value::Id(thread.pid as i32),
             SortKey::Tid => Value::Id(thread.tid as i32),
             SortKey::Dso | SortKey::DsoTo => Value::Text(text(place.library)),
@@ -158,6 +162,7 @@ impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Value::Id(id) => write!(f, "{id}"),
+            Value::Reused(pid, reuses) => f.write_str(&pid_label(*pid, *reuses)),
             Value::Address(address) => write!(f, "{address:#x}"),
             Value::Text(text) => f.write_str(text),
             Value::Line(file, line) => write!(f, "{file}:{line}"),

@@ -4,6 +4,7 @@ mod columns;
 pub mod debug_unwind;
 mod dump;
 mod graph;
+pub mod heap;
 mod json;
 mod keys;
 pub mod kmem;
@@ -19,7 +20,8 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::intern::Memo;
-use crate::profile::{Addresses, EventInfo, Facts, Profile, Tables, Unwinding};
+use crate::process::ThreadName;
+use crate::profile::{Addresses, EventInfo, Facts, FrameId, Profile, Tables, Unwinding};
 
 pub use dump::{dump, dump_features};
 pub use graph::Direction;
@@ -59,6 +61,25 @@ pub struct NameFilter {
     pub threads: Vec<String>,
     pub libraries: Vec<String>,
     pub symbols: Vec<String>,
+}
+
+impl NameFilter {
+    fn allows_thread(&self, name: ThreadName, tables: &Tables) -> bool {
+        self.threads.is_empty() || is_among(&self.threads, tables.processes.name(name))
+    }
+
+    fn allows_frame(&self, frame: FrameId, tables: &mut Tables) -> bool {
+        (self.libraries.is_empty()
+            || is_among(&self.libraries, tables.libraries[tables[frame].mapped].display_name()))
+            && (self.symbols.is_empty() || {
+                let name = tables.function_name(frame);
+                is_among(&self.symbols, &tables[name])
+            })
+    }
+}
+
+fn is_among(list: &[String], name: &str) -> bool {
+    list.iter().any(|allowed| allowed == name)
 }
 
 pub enum Format {
@@ -146,7 +167,8 @@ fn print_origin(facts: &Facts, out: &mut dyn Write) -> Result<()> {
     if let Some(cmdline) = &facts.cmdline {
         writeln!(out, "Cmdline: {cmdline}")?;
     }
-    Ok(writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?)
+    writeln!(out, "Arch: {}", facts.arch.map_or("unknown", |arch| arch.name()))?;
+    Ok(facts.heap.iter().try_for_each(|heap| heap::print_facts(heap, out))?)
 }
 
 fn print_event(event: &EventInfo, out: &mut dyn Write) -> Result<()> {
@@ -155,6 +177,7 @@ fn print_event(event: &EventInfo, out: &mut dyn Write) -> Result<()> {
 }
 
 fn print_heading(facts: &Facts, event: &EventInfo, rows: &Rows, out: &mut dyn Write) -> Result<()> {
+    facts.heap.iter().try_for_each(|heap| heap::print_choice(heap, out))?;
     print_event(event, out)?;
     writeln!(out, "Samples: {}", rows.total.samples)?;
     if rows.broken_chains != 0 {
@@ -162,5 +185,6 @@ fn print_heading(facts: &Facts, event: &EventInfo, rows: &Rows, out: &mut dyn Wr
         writeln!(out, "Error Callchains: {}, {percent:.6}%", rows.broken_chains)?;
     }
     let unit = if facts.has_off_cpu_time() { "Time in ns" } else { "Event count" };
+    let unit = facts.heap.as_ref().map_or(unit, heap::unit);
     Ok(writeln!(out, "{unit}: {}\n", rows.total.period)?)
 }

@@ -184,10 +184,6 @@ struct Builder<'a> {
     links: Vec<Link>,
 }
 
-fn allows(list: &[String], name: &str) -> bool {
-    list.iter().any(|allowed| allowed == name)
-}
-
 impl Builder<'_> {
     fn add(
         &mut self,
@@ -199,9 +195,9 @@ impl Builder<'_> {
     ) {
         let Config { keys, only, .. } = self.config;
         let name = keys.contains(&SortKey::Comm).then_some(group.thread_name);
-        let thread = self.threads.intern(ThreadKey { pid: group.pid, tid: group.tid, name });
-        let is_thread_allowed = only.threads.is_empty()
-            || allows(&only.threads, tables.processes.name(group.thread_name));
+        let &Group { pid, pid_reuses, tid, .. } = group;
+        let thread = self.threads.intern(ThreadKey { pid, pid_reuses, tid, name });
+        let is_thread_allowed = only.allows_thread(group.thread_name, tables);
         self.links.clear();
         while let Some(frame) = frames.next() {
             let is_sampled = self.links.is_empty();
@@ -233,12 +229,7 @@ impl Builder<'_> {
     fn place(&mut self, frame: FrameId, tables: &mut Tables) -> (PlaceId, bool) {
         let Config { keys, only, .. } = self.config;
         *self.of_frame.get(frame, || {
-            let is_allowed = (only.libraries.is_empty()
-                || allows(&only.libraries, tables.libraries[tables[frame].mapped].display_name()))
-                && (only.symbols.is_empty() || {
-                    let name = tables.function_name(frame);
-                    allows(&only.symbols, &tables[name])
-                });
+            let is_allowed = only.allows_frame(frame, tables);
             (self.places.intern(PlaceKey::new(keys, frame, tables)), is_allowed)
         })
     }

@@ -42,6 +42,7 @@ impl Weight {
 pub struct Group {
     pub event: usize,
     pub pid: u32,
+    pub pid_reuses: u32,
     pub tid: u32,
     pub thread_name: ThreadName,
     /// With `-b`, a branch's target and then its source.
@@ -70,7 +71,7 @@ impl Tally {
     pub fn add_sample(&mut self, sample: &Sample) {
         let &Sample { event, pid, tid, thread_name, period, .. } = sample;
         let stack = self.stacks.intern(sample.frames);
-        self.add(Group { event, pid, tid, thread_name, stack }, period, &[]);
+        self.add(Group { event, pid, pid_reuses: 0, tid, thread_name, stack }, period, &[]);
     }
 
     #[inline]
@@ -128,6 +129,7 @@ pub fn count(profile: &mut Profile, config: &Config) -> Result<Tally> {
         let group = |stack| Group {
             event: sample.event,
             pid: if by_pid { sample.pid } else { 0 },
+            pid_reuses: if by_pid { sample.pid_reuses() } else { 0 },
             tid: if by_tid { sample.tid } else { 0 },
             thread_name: sample.thread_name,
             stack,

@@ -23,7 +23,7 @@ pub use self::{
     probes::{ProbeKind, Probes},
     ring::Ring,
     setting::{Setting, raise_sysctl, sysctl},
-    signals::{Signals, exit_with_parent, set_nonblocking, wait_readable},
+    signals::{Signals, exit_with_parent, set_nonblocking, take_signal, wait_readable},
     terminal::{Key, Terminal},
     workload::{Workload, exit_code},
 };

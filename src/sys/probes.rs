@@ -24,7 +24,7 @@ impl ProbeKind {
 /// The probes that we added. The kernel keeps a probe that is in use, so drop this after the
 /// events that count them.
 #[derive(Default)]
-pub struct Probes(Vec<Setting>);
+pub struct Probes(Vec<(String, Setting)>);
 
 impl Probes {
     /// Adds a probe from its definition in the kernel's syntax, such as `p:name function`.
@@ -55,8 +55,18 @@ impl Probes {
             };
             anyhow!("the kernel refused the {word} '{definition}': {error}; {advice}")
         })?;
-        self.0.push(setting);
+        self.0.push((name, setting));
         Ok(())
+    }
+
+    /// Like [`Probes::add`], but a name that we have used joins the probe to that event, which must
+    /// have the same fields. That needs Linux 5.4.
+    pub fn add_to_event(&mut self, kind: ProbeKind, definition: &str) -> Result<()> {
+        let joined = with_full_name(kind, definition)
+            .and_then(|(name, line)| Some((self.0.iter().find(|it| it.0 == name)?, line)));
+        let Some(((_, setting), line)) = joined else { return self.add(kind, definition) };
+        let refusal = || format!("the kernel refused the {} '{definition}'", kind.word());
+        setting.change_more(&line).with_context(refusal)
     }
 }
 

@@ -35,6 +35,11 @@ impl Setting {
             .ok();
         Ok(Setting { path: path.to_owned(), undo: undo.to_owned(), guardian })
     }
+
+    /// Makes a further change, which the same write undoes.
+    pub fn change_more(&self, change: &str) -> io::Result<()> {
+        write(&self.path, change)
+    }
 }
 
 impl Drop for Setting {

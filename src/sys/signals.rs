@@ -83,6 +83,20 @@ impl AsFd for Signals {
     }
 }
 
+/// Blocks `signal`, and gives a file that becomes readable when it comes. Call it after
+/// [`Signals::install`], and before starting any thread.
+pub fn take_signal(signal: c_int) -> io::Result<File> {
+    // SAFETY: zeros are a valid `sigset_t`, every pointer is null or to a local, and the new
+    // descriptor has no other owner.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        check(libc::sigprocmask(libc::SIG_BLOCK, &set, null_mut()))?;
+        let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+        Ok(File::from_raw_fd(fd))
+    }
+}
+
 fn is_ignored(signal: c_int) -> bool {
     // SAFETY: zeros are a valid `sigaction`, which the kernel overwrites.
     unsafe {

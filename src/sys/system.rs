@@ -100,6 +100,23 @@ pub fn raise_priority() {
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }
 
+/// Stops another process's thread until the calling thread ends.
+pub fn hold_thread(tid: u32) -> io::Result<()> {
+    const SEIZE_AND_INTERRUPT: [libc::c_long; 2] = [0x4206, 0x4207];
+    SEIZE_AND_INTERRUPT.into_iter().try_for_each(|request| {
+        let (tid, nothing) = (tid as libc::c_long, 0 as libc::c_long);
+        // SAFETY: neither request takes a pointer.
+        check(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, nothing, nothing) }).map(drop)
+    })
+}
+
+/// Makes a FIFO that only our user may open.
+pub fn make_fifo(path: &std::path::Path) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: the path ends in a NUL.
+    check(unsafe { libc::mkfifo(path.as_ptr(), 0o600) }).map(drop)
+}
+
 /// Our real user.
 pub fn uid() -> u32 {
     // SAFETY: it takes no pointer.

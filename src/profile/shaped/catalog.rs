@@ -56,6 +56,7 @@ impl Unit {
     pub fn of(event: &str) -> Unit {
         match event.split(':').next().unwrap_or(event) {
             "cpu-clock" | "task-clock" => Unit::Nanoseconds,
+            "unreleased-size" | "total-size" => Unit::Bytes,
             name if name.ends_with("-bytes") => Unit::Bytes,
             _ => Unit::Count,
         }
@@ -81,9 +82,18 @@ pub struct Event {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub pid: u32,
+    /// How many earlier processes had that pid, as far as the recording tells.
+    pub pid_reuses: u32,
     pub tid: u32,
     pub name: Rc<str>,
     pub process_name: Rc<str>,
+}
+
+impl Thread {
+    /// `1234`, or `1234#2` for the second process with that pid.
+    pub fn pid_label(&self) -> String {
+        crate::profile::pid_label(self.pid, self.pid_reuses)
+    }
 }
 
 /// One build of a library.

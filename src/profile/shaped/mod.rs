@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use regex_lite::Regex;
 
+use super::heap::Block;
 use super::{Addresses, Facts, Item, Options, Profile, StackId, Unwinding};
 use crate::perfdata::SampleType;
 use crate::progress::Progress;
@@ -67,6 +68,8 @@ pub struct Sample {
     pub cpu: Option<u32>,
     /// Whether the thread was waiting from `time` on, for `weight` nanoseconds.
     pub is_off_cpu: bool,
+    /// In a heap recording, the memory that it stands for.
+    pub block: Option<Block>,
 }
 
 /// Calls `visit` with each sample of each of `inputs` in turn. Only one is open at a time.
@@ -144,7 +147,7 @@ fn read_one(
             // A new thread often waits before it names itself.
             let thread = match tables.processes.find(tid) {
                 Some(thread) if thread.pid == pid => {
-                    shaper.thread(pid, tid, thread.name, tables, catalog)
+                    shaper.thread((pid, 0), tid, thread.name, tables, catalog)
                 }
                 _ => sample.thread,
             };
@@ -166,10 +169,17 @@ fn read_one(
                     event,
                     time,
                     weight: taken.period,
-                    thread: shaper.thread(pid, tid, taken.thread_name, tables, catalog),
+                    thread: shaper.thread(
+                        (pid, taken.pid_reuses()),
+                        tid,
+                        taken.thread_name,
+                        tables,
+                        catalog,
+                    ),
                     stack,
                     cpu: taken.record.filter(|_| has_cpu).map(|record| record.cpu),
                     is_off_cpu: off_cpu.is_wait(taken.event),
+                    block: taken.block.copied(),
                 };
                 if sample.is_off_cpu {
                     let recorded = std::mem::take(&mut recorded);

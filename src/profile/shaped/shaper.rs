@@ -34,8 +34,8 @@ pub struct Shaper<'a> {
     /// By frame and [`Execution`]. The inner `None` is a frame that is removed.
     places: Memo<FrameId, [Option<Option<PlaceId>>; 4]>,
     modules: Memo<LibraryId, ModuleId>,
-    /// By pid, tid, the thread's name and the process's.
-    threads: FxHashMap<(u32, u32, ThreadName, Option<ThreadName>), ThreadId>,
+    /// By pid and its reuses, tid, the thread's name and the process's.
+    threads: FxHashMap<([u32; 3], ThreadName, Option<ThreadName>), ThreadId>,
     /// A process keeps its name when its main thread exits before the others.
     process_names: FxHashMap<u32, ThreadName>,
     chain: Vec<(FrameId, Execution)>,
@@ -89,7 +89,7 @@ impl<'a> Shaper<'a> {
 
     pub fn thread(
         &mut self,
-        pid: u32,
+        (pid, pid_reuses): (u32, u32),
         tid: u32,
         name: ThreadName,
         tables: &Tables,
@@ -97,13 +97,19 @@ impl<'a> Shaper<'a> {
     ) -> ThreadId {
         let processes = &tables.processes;
         let process_name = processes.find(pid).map(|main| main.name);
-        *self.threads.entry((pid, tid, name, process_name)).or_insert_with(|| {
+        *self.threads.entry(([pid, pid_reuses, tid], name, process_name)).or_insert_with(|| {
             self.process_names.extend(process_name.map(|name| (pid, name)));
             let process_name = self.process_names.get(&pid);
             let process_name = process_name.map_or("unknown", |&it| processes.name(it)).into();
             let (name, pools) = (processes.name(name), &self.config.thread_pools);
             let add = |name: &str| {
-                catalog.threads.intern(Thread { pid, tid, name: name.into(), process_name })
+                catalog.threads.intern(Thread {
+                    pid,
+                    pid_reuses,
+                    tid,
+                    name: name.into(),
+                    process_name,
+                })
             };
             match pools.iter().position(|pool| pool.whole_name.is_match(name)) {
                 Some(pool) => {

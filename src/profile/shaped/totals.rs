@@ -23,7 +23,8 @@ pub struct Group {
 pub struct Sum {
     pub samples: u64,
     pub weight: u64,
-    /// The sum of the squares of the weights, which tells how far `weight` can be trusted.
+    /// The sum of the squares of the weights, which tells how far `weight` can be trusted. For a
+    /// heap, whose blocks had known chances, it is the variance of `weight`.
     pub squares: f64,
 }
 
@@ -58,7 +59,8 @@ impl Totals {
             let &super::Sample { input, event, thread, stack, is_off_cpu, weight, .. } = sample;
             let id: GroupId = groups.intern(Group { input, event, thread, stack, is_off_cpu });
             sums.resize(groups.len(), Sum::default());
-            sums[id.index()].add(Sum { samples: 1, weight, squares: (weight as f64).powi(2) });
+            let squares = (weight as f64).powi(2) * sample.block.map_or(1.0, |it| 1.0 - it.chance);
+            sums[id.index()].add(Sum { samples: 1, weight, squares });
             Ok(())
         })?;
         Ok(Totals { catalog, groups, sums })

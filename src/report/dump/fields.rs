@@ -53,6 +53,7 @@ fn record_name(number: u32) -> Option<&'static str> {
         kind::CALLCHAIN => "callchain",
         kind::UNWINDING_RESULT => "unwinding_result",
         kind::DEBUG => "debug",
+        kind::HEAP => "heap",
         _ => return None,
     })
 }

@@ -1,0 +1,82 @@
+//! Pausing the targets while the recorder catches up.
+//!
+//! A pause is a thread of ours that traces them. When that thread ends, however it does, the kernel
+//! lets them go on. SIGSTOP would outlast a killed recorder, and would show in the target's shell.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use crate::record::drain::Queue;
+use crate::sys::{procfs, system};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(1);
+
+pub struct Brake {
+    timeout: Duration,
+    /// The last pause, which gives whether it helped.
+    pause: Option<JoinHandle<bool>>,
+    has_given_up: bool,
+    /// The nanoseconds of all pauses.
+    pub paused: Arc<AtomicU64>,
+}
+
+impl Brake {
+    pub fn new(timeout: Duration) -> Brake {
+        Brake { timeout, pause: None, has_given_up: false, paused: Arc::default() }
+    }
+
+    /// Once the queue is half full, pauses `processes` until half of that has gone.
+    pub fn apply_if_behind(&mut self, queue: &Queue, processes: impl Iterator<Item = u32>) {
+        if queue.room() > queue.size() / 2 {
+            return;
+        }
+        if let Some(ended) = self.pause.take_if(|pause| pause.is_finished()) {
+            self.has_given_up = !ended.join().unwrap_or(false);
+        }
+        if self.pause.is_some() || self.has_given_up {
+            return;
+        }
+        let (processes, timeout): (Vec<u32>, _) = (processes.collect(), self.timeout);
+        let (pressure, low_water, paused) =
+            (queue.pressure.clone(), queue.size() / 4, self.paused.clone());
+        let pause = move || {
+            let began = Instant::now();
+            let outcome = hold(&processes, timeout, || pressure.queued_bytes() <= low_water);
+            paused.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+            outcome.inspect_err(|why| log::warn!("--block-client gives up: {why}.")).is_ok()
+        };
+        self.pause = std::thread::Builder::new().name("pause".into()).spawn(pause).ok();
+    }
+}
+
+impl Drop for Brake {
+    fn drop(&mut self) {
+        self.pause.take().map(JoinHandle::join);
+    }
+}
+
+fn hold(processes: &[u32], timeout: Duration, is_done: impl Fn() -> bool) -> Result<(), String> {
+    let (began, mut held) = (Instant::now(), BTreeSet::new());
+    // Threads may start others until they have stopped.
+    for _ in 0..2 {
+        for tid in processes.iter().flat_map(|&pid| procfs::threads(pid)) {
+            if held.insert(tid)
+                && let Err(error) = system::hold_thread(tid)
+                && procfs::is_alive(tid)
+            {
+                return Err(format!("cannot pause thread {tid}, perhaps for a debugger: {error}"));
+            }
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+    }
+    while !is_done() {
+        if began.elapsed() >= timeout {
+            return Err(format!("the recorder has not caught up in {timeout:?}"));
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+    }
+    Ok(())
+}

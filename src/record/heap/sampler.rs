@@ -1,0 +1,76 @@
+//! Choosing the allocations to record, so that every byte has the same chance.
+
+/// What a sampled block stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub bytes: u64,
+    pub count: u32,
+}
+
+pub struct Sampler {
+    interval: u64,
+    state: u64,
+}
+
+impl Sampler {
+    pub fn new(interval: u32, seed: u64) -> Sampler {
+        Sampler { interval: interval.into(), state: seed }
+    }
+
+    /// A block of the interval's size or more is always taken, and stands for itself. A smaller one
+    /// is taken with the chance `size / interval`, and stands for the inverse of that many. Each
+    /// draw is independent, so no pattern in the program can fall in step with them.
+    pub fn draw(&mut self, size: u64) -> Option<Estimate> {
+        // An empty block counts, though it weighs nothing.
+        let chances = size.max(1);
+        if chances >= self.interval {
+            return Some(Estimate { bytes: size, count: 1 });
+        }
+        (self.below(self.interval) < chances).then(|| Estimate {
+            bytes: if size == 0 { 0 } else { self.interval },
+            // Rounded up or down at random, to be right on average.
+            count: ((self.interval + self.below(chances)) / chances) as u32,
+        })
+    }
+
+    /// SplitMix64, scaled to `0..limit`.
+    fn below(&mut self, limit: u64) -> u64 {
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((u128::from(mixed ^ mixed >> 31) * u128::from(limit)) >> 64) as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_of_one_takes_every_block_as_it_is() {
+        let mut sampler = Sampler::new(1, 0);
+        for size in [0, 1, 7, u64::MAX] {
+            assert_eq!(sampler.draw(size), Some(Estimate { bytes: size, count: 1 }));
+        }
+    }
+
+    #[test]
+    fn blocks_that_take_turns_are_each_estimated_without_bias() {
+        const ROUNDS: u64 = 2_000_000;
+        // They add up to the interval, which would fool a sampler that counts bytes off.
+        let sizes = [96, 1000, 3000];
+        let (mut sampler, mut sums) = (Sampler::new(4096, 1), [(0, 0); 3]);
+        for _ in 0..ROUNDS {
+            for (size, (bytes, count)) in sizes.into_iter().zip(&mut sums) {
+                if let Some(estimate) = sampler.draw(size) {
+                    *bytes += estimate.bytes;
+                    *count += u64::from(estimate.count);
+                }
+            }
+        }
+        for (size, (bytes, count)) in sizes.into_iter().zip(sums) {
+            assert!(bytes.abs_diff(size * ROUNDS) < size * ROUNDS / 50, "{size}: {bytes} bytes");
+            assert!(count.abs_diff(ROUNDS) < ROUNDS / 50, "{size}: {count} blocks");
+        }
+    }
+}

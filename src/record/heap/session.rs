@@ -1,0 +1,315 @@
+//! One heap recording, from adding the probes to the closing line.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::allocators::Allocators;
+use super::calls::Convention;
+use super::marks::Marks;
+use super::pause::Brake;
+use super::sampler::Sampler;
+use super::tracker::{BLOCK_FIELDS, HIT_FIELDS, Tracker};
+use super::{Config, now};
+use crate::arch::Arch;
+use crate::collect::{Event, EventSet, Group, Start, Targets};
+use crate::events::{EventSpec, EventType};
+use crate::perfdata::heap::{GAPS_KEY, INTERVAL_KEY, Note};
+use crate::perfdata::{Attr, AttrFlags, RawRecord, Record, RecordHeader, event_type, kind};
+use crate::record::drain::Drain;
+use crate::record::file::RecordFile;
+use crate::record::intake::Intake;
+use crate::record::session::{CHECKPOINT_INTERVAL, LIVENESS_INTERVAL, explain_full_disk};
+use crate::record::summary::Summary;
+use crate::record::{self, Buffers, CallGraph, Clock, Output, Sampling};
+use crate::sys::{Signals, Workload, procfs, system, wait_readable};
+use crate::text;
+
+/// Records as `config` says.
+pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> {
+    let machine = system::uname().machine;
+    let (arch, convention) = Arch::from_machine(&machine)
+        .and_then(|arch| Some((arch, Convention::of(arch)?)))
+        .with_context(|| {
+            format!("cannot record the heap on {machine}, only on arm64 and x86_64")
+        })?;
+    let mut workload = (!config.command.is_empty())
+        .then(|| Workload::fork(&config.command, signals))
+        .transpose()?;
+    let command = workload.as_ref().map(|it| Targets::Command(it.pid()));
+    let targets = config.targets.or(command).context("there is nothing to record")?;
+    let is_attached = matches!(targets, Targets::Running(_));
+    let program = config.command.first().map(|program| &**program);
+    let allocators = Allocators::probe(&config.allocators, &targets, program, arch)?;
+
+    let groups = groups(&allocators, arch, config.stack_size);
+    let start = if is_attached { Start::OnEnable } else { Start::OnExec };
+    let events = EventSet::open(groups, &targets, start)?;
+    let attr = events.groups()[1].events[0].attr;
+
+    let brake = config.longest_pause.map(Brake::new);
+    let paused = brake.as_ref().map(|brake| brake.paused.clone()).unwrap_or_default();
+    let sampler = Sampler::new(config.sampling_interval, now());
+    let mut tracker = Tracker::new(convention, allocators.returns.config, sampler, brake);
+    for pid in targets.processes() {
+        let threads = procfs::threads(pid).into_iter().filter(|&tid| procfs::is_alive(tid));
+        threads.for_each(|tid| tracker.add_thread(pid, tid));
+    }
+    let late_reads = tracker.late_reads.clone();
+    let online_cpus = system::online_cpus()?;
+    let ring_pages = config.buffers.ring_pages.or(Some(ring_pages(online_cpus.len())));
+    let buffers = Buffers { ring_pages, ..config.buffers };
+    let drain = Drain::start_with(events.fds(), &attr, buffers, Some(Box::new(tracker)))?;
+
+    output.extra_meta.insert(INTERVAL_KEY.into(), config.sampling_interval.to_string());
+    let (mut file, intake) = create_file(&output, attr, arch)?;
+    let mut session = Session {
+        events,
+        allocators,
+        targets,
+        drain,
+        intake,
+        attr,
+        online_cpus,
+        gaps: Vec::new(),
+        late_reads,
+    };
+    let began = session.start(workload.as_ref())?;
+    let mut marks = config.triggers.listen(began)?;
+    workload.iter_mut().try_for_each(Workload::start)?;
+    file.commit()?;
+    if is_attached {
+        log::info!("Recording the heap. `kill -USR1 {}` takes a snapshot.", std::process::id());
+    }
+
+    let recorded = session.record(config.duration, signals, workload.as_mut(), &marks);
+    marks.stop();
+    let ended = now();
+    let stopped = session.events.disable();
+    let finish = || {
+        recorded.and(stopped)?;
+        session.note_snapshots(&marks)?;
+        session.note(Note::Stop, ended)?;
+        session.drain.finish();
+        while session.receive()? {}
+        // Only now is it sure not to be paused.
+        drop(workload);
+        log::info!("Recorded for {:.6} seconds.", (ended - began) as f64 / 1e9);
+        session.finish(file, Duration::from_nanos(paused.load(Relaxed)))
+    };
+    finish().map_err(|error| explain_full_disk(error, Some(&output.path)))
+}
+
+/// The entries and then the returns, which so are the first to be enabled.
+fn groups(allocators: &Allocators, arch: Arch, stack_size: u32) -> Vec<Group> {
+    use AttrFlags as F;
+    let group = |probes: &EventType, flags, sample_stack_user| {
+        let mut event = Event::from(EventSpec::from(probes.clone()));
+        event.attr = Attr {
+            sample_period: 1,
+            sample_type: HIT_FIELDS,
+            flags: F::INHERIT | F::SAMPLE_ID_ALL | F::USE_CLOCKID | flags,
+            clockid: libc::CLOCK_MONOTONIC,
+            sample_regs_user: arch.sampled_registers(),
+            sample_stack_user,
+            ..event.attr
+        };
+        Group { events: vec![event], cpus: None }
+    };
+    // At a return the allocator's frames are gone, and the stack begins with the caller's.
+    let follows_processes = F::MMAP | F::MMAP2 | F::COMM | F::TASK;
+    vec![
+        group(&allocators.entries, follows_processes, 0),
+        group(&allocators.returns, F::empty(), stack_size),
+    ]
+}
+
+/// Every allocation takes the room of a whole stack copy in its ring, whether it is sampled or not.
+fn ring_pages(cpus: usize) -> usize {
+    (if cpus <= 4 { 32 << 20 } else { 16 << 20 }) / system::page_size()
+}
+
+/// The file lists one event, whose samples are blocks. `hits` is the attribute of the returns.
+fn create_file(output: &Output, hits: Attr, arch: Arch) -> Result<(RecordFile, Intake)> {
+    const DUMMY: u64 = 9;
+    let spec = EventSpec::from(EventType::new("heap-bytes", event_type::SOFTWARE, DUMMY));
+    let attr =
+        Attr { kind: event_type::SOFTWARE, config: DUMMY, sample_type: BLOCK_FIELDS, ..hits };
+    let sampling = Sampling {
+        call_graph: Some(CallGraph::Dwarf(hits.sample_stack_user)),
+        ..Sampling::new(Vec::new(), Clock::choose(None)?, true)
+    };
+    let mut config = record::Config::for_view(sampling, None, Vec::new());
+    config.unwinding.min_frames_to_join = Some(1);
+    let event = Event { spec, attr, filter: None };
+    let (file, mut intake) =
+        RecordFile::create_for(&mut config, output, &[&event], &[(0, 0)], arch)?;
+    intake.store.shaping.begins_at_return = true;
+    intake.store.user_chains.iter_mut().for_each(|chains| chains.keeps_loose_ends = false);
+    Ok((file, intake))
+}
+
+struct Session {
+    /// Before the probes, which cannot be removed while events have them.
+    events: EventSet,
+    allocators: Allocators,
+    targets: Targets,
+    drain: Drain,
+    intake: Intake,
+    attr: Attr,
+    online_cpus: Vec<u32>,
+    gaps: Vec<String>,
+    late_reads: Arc<AtomicU64>,
+}
+
+impl Session {
+    /// Gives the time from which nothing is missed.
+    fn start(&mut self, workload: Option<&Workload>) -> Result<u64> {
+        if let (Targets::Command(_), Some(workload)) = (&self.targets, workload) {
+            self.intake.announce_command(workload.pid(), workload.name())?;
+        } else {
+            self.events.enable()?;
+        }
+        let began = now();
+        self.note(Note::Start, began)?;
+        if let Targets::Running(_) = self.targets {
+            for pid in self.targets.processes() {
+                self.intake.describe(pid)?;
+                for map in procfs::maps(pid).iter().flatten().filter(|map| map.is_executable()) {
+                    self.gaps.extend(self.allocators.check(pid, map.inode, &map.name));
+                }
+            }
+        }
+        Ok(began)
+    }
+
+    /// Takes records until something says to stop.
+    fn record(
+        &mut self,
+        duration: Option<Duration>,
+        signals: &Signals,
+        mut workload: Option<&mut Workload>,
+        marks: &Marks,
+    ) -> Result<()> {
+        let began = Instant::now();
+        let end = duration.and_then(|duration| began.checked_add(duration));
+        let (mut next_checkpoint, mut next_look) = (began + CHECKPOINT_INTERVAL, began);
+        let mut saved = Summary::default();
+        loop {
+            let deadline = end.into_iter().fold(next_look, Instant::min);
+            let timeout = deadline.saturating_duration_since(Instant::now());
+            let ready = wait_readable(&[signals.as_fd(), self.drain.as_fd()], Some(timeout))?;
+            let now = Instant::now();
+            // To `waitpid`, a command that we have paused would look like one that has ended.
+            let has_ended =
+                |it: &mut &mut Workload| !procfs::is_alive(it.pid()) && it.status().is_some();
+            if ready[0] && (signals.stop_requested() || workload.as_mut().is_some_and(has_ended))
+                || end.is_some_and(|end| now >= end)
+            {
+                return Ok(());
+            }
+            if ready[1] && !self.receive()? {
+                bail!("the thread that reads the kernel's rings ended early");
+            }
+            if now >= next_look {
+                if matches!(self.targets, Targets::Running(_)) && !self.targets.are_alive() {
+                    return Ok(());
+                }
+                self.note_snapshots(marks)?;
+                self.follow_hotplug()?;
+                self.intake.art.read_all(self.intake.store.libraries());
+                next_look = now + LIVENESS_INTERVAL;
+            }
+            if now >= next_checkpoint {
+                self.intake.art.look_closely();
+                let summary = self.summary();
+                let news =
+                    if summary == saved { Default::default() } else { summary.as_features() };
+                saved = summary;
+                self.intake.store.checkpoint(news)?;
+                next_checkpoint = now + CHECKPOINT_INTERVAL;
+            }
+        }
+    }
+
+    fn receive(&mut self) -> Result<bool> {
+        self.drain.receive(|batch| {
+            let mut rest = batch;
+            while let Ok(header) = RecordHeader::parse(rest) {
+                let bytes;
+                (bytes, rest) = rest.split_at(header.size as usize);
+                if header.kind == kind::MMAP2
+                    && let Record::Mmap(mmap) =
+                        RawRecord::alone(header, bytes, &self.attr).parse()?
+                {
+                    self.gaps.extend(self.allocators.check_mapping(&mmap));
+                }
+            }
+            self.intake.take_batch(batch)
+        })
+    }
+
+    fn note(&mut self, note: Note, time: u64) -> Result<()> {
+        let mut record = Vec::new();
+        note.encode(time, &mut record);
+        Ok(self.intake.store.sink.record(&record)?)
+    }
+
+    fn note_snapshots(&mut self, marks: &Marks) -> Result<()> {
+        marks.inbox.try_iter().try_for_each(|(time, name)| {
+            log::debug!("snapshot '{}' at {time}", text::decode(&name));
+            self.note(Note::Snapshot { name: &name }, time)
+        })
+    }
+
+    fn follow_hotplug(&mut self) -> Result<()> {
+        for cpu in system::online_cpus()? {
+            if !self.online_cpus.contains(&cpu) {
+                self.online_cpus.push(cpu);
+                self.gaps.push(format!("cpu {cpu} came online, and its first calls were missed"));
+                let new = self.events.open_cpu(cpu).map(|new| &self.events.fds()[new]);
+                if let Err(error) = new.and_then(|new| self.drain.connect(new)) {
+                    self.gaps.push(format!("cpu {cpu} was not recorded: {error:#}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn summary(&self) -> Summary {
+        let mut gaps = self.gaps.clone();
+        if let late_reads @ 1.. = self.late_reads.load(Relaxed) {
+            gaps.push(format!(
+                "posix_memalign put the address of {late_reads} sampled blocks outside the stack, \
+                 where it was read late; whether they are held may be wrong"
+            ));
+        }
+        let meta = (!gaps.is_empty()).then(|| (GAPS_KEY, gaps.join("\n")));
+        Summary { meta: meta.into_iter().collect(), ..Summary::of(&self.intake, &self.drain) }
+    }
+
+    fn finish(self, file: RecordFile, paused: Duration) -> Result<()> {
+        let summary = self.summary();
+        let Session { events, allocators, intake, .. } = self;
+        drop((events, allocators));
+        file.finish(intake.store, summary.clone())?;
+        if !paused.is_zero() {
+            log::info!("The target was paused for {:.3} seconds in all.", paused.as_secs_f64());
+        }
+        let gaps = summary.meta.iter().flat_map(|(_, gaps)| gaps.lines());
+        gaps.for_each(|gap| log::warn!("{gap}"));
+        if summary.lost_in_kernel > 0 {
+            log::warn!("A lost `free` looks like a leak. Raise -m, or lower --stack-size.");
+        } else if summary.dropped > 0 {
+            log::warn!(
+                "The figures are too low. Use --block-client, or raise --sampling-interval."
+            );
+        } else if summary.samples == 0 {
+            log::warn!("No allocation was sampled. A static program needs its symbols for that.");
+        }
+        Ok(())
+    }
+}
