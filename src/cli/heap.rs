@@ -25,7 +25,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     #[cfg(perf_events)]
-    Record(super::heap_record::Args),
+    Record(Box<super::heap_record::Args>),
     Report(Box<ReportArgs>),
 }
 
@@ -64,7 +64,7 @@ struct ReportArgs {
 pub fn run(args: Args, _cmdline: &[std::ffi::OsString], out: &mut dyn Write) -> Result<()> {
     match args.command.context("give `heap record` or `heap report`")? {
         #[cfg(perf_events)]
-        Command::Record(args) => super::heap_record::run(args, _cmdline),
+        Command::Record(args) => super::heap_record::run(*args, _cmdline),
         Command::Report(args) => run_report(*args, out),
     }
 }

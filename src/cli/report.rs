@@ -150,12 +150,13 @@ type Print<'a> = dyn Fn(&mut Profile, &Config, &mut dyn Write) -> Result<()> + '
 pub fn run_with(args: Args, heap: heap::Choice, out: &mut dyn Write, print: &Print) -> Result<()> {
     ensure!(args.percent_limit >= 0.0, "--percent-limit must be zero or more");
     let keys = args.sort.split(',').map(|name| sort_key(name, args.branches));
-    let config = Config {
+    let mut config = Config {
         keys: keys.collect::<Result<_>>()?,
         shows_branches: args.branches,
         shows_children: args.children || args.graph.is_some() || args.unwind,
         graph: args.graph,
         repeats_graphs: args.full_callgraph,
+        has_whole_callers: false,
         max_graph_depth: args.max_stack.map_or(usize::MAX, |depth| depth as usize),
         percent_limit: args.percent_limit,
         max_rows: usize::MAX,
@@ -188,5 +189,6 @@ pub fn run_with(args: Args, heap: heap::Choice, out: &mut dyn Write, print: &Pri
     options.filter.pids.include.extend(args.pids);
     options.filter.tids.include.extend(args.tids);
     let mut profile = Profile::open(&args.input, options)?;
+    config.has_whole_callers = profile.facts.heap.is_some();
     output::write_text(args.output.as_deref(), out, |out| print(&mut profile, &config, out))
 }

@@ -34,10 +34,17 @@ impl Change {
         let expected = pooled * (1.0 - pooled) * (1.0 / sizes[0] + 1.0 / sizes[1]);
         let deviation = expected.max(observed(0) + observed(1)).sqrt();
 
-        // A normal variable is beyond z deviations with a chance under exp(-z²/2), and each row
-        // has its own chance to be.
-        let z = (2.0 * (row_count.max(1) as f64 / FALSE_ALARMS).ln()).sqrt();
+        let z = deviations_allowed(row_count);
         Change { before: 100.0 * shares[0], after: 100.0 * shares[1], noise: 100.0 * z * deviation }
+    }
+
+    /// Of a heap, where amounts matter and shares do not: a leak that is mended makes nothing else
+    /// grow. So both sides are shares of the greater whole.
+    pub fn of_amounts(parts: [Sum; 2], wholes: [Sum; 2], row_count: usize) -> Change {
+        let scale = 100.0 / wholes[0].weight.max(wholes[1].weight).max(1) as f64;
+        let [before, after] = parts.map(|part| part.weight as f64 * scale);
+        let deviation = (parts[0].squares + parts[1].squares).sqrt();
+        Change { before, after, noise: deviations_allowed(row_count) * deviation * scale }
     }
 
     pub fn points(&self) -> f64 {
@@ -47,6 +54,12 @@ impl Change {
     pub fn is_noise(&self) -> bool {
         self.points().abs() <= self.noise
     }
+}
+
+/// A normal variable is beyond z deviations with a chance under exp(-z²/2), and each row has its
+/// own chance to be.
+fn deviations_allowed(row_count: usize) -> f64 {
+    (2.0 * (row_count.max(1) as f64 / FALSE_ALARMS).ln()).sqrt()
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::{Change, Comparison};
+use super::{Change, Comparison, change};
 use crate::export::flamegraph::{DEFAULT_PERCENT_LIMIT, Layout, Look, Node, Picture, Tree, blend};
 use crate::report::SortKey;
 
@@ -25,7 +25,7 @@ impl Comparison<'_> {
             is_bottom_up: false,
         };
         let tree = Tree::new(self.totals, event, layout, |group| group.input);
-        let change = |node: &Node| Change::new(node.sides, wholes, tree.nodes().len());
+        let change = |node: &Node| change(self.totals, node.sides, wholes, tree.nodes().len());
         let real = tree.nodes().iter().map(change).filter(|change| !change.is_noise());
         let greatest = real.map(|change| change.points().abs()).fold(0.0, f64::max);
         let look = |node: &Node| {
@@ -39,9 +39,10 @@ impl Comparison<'_> {
             Look { colour, details: format!("{before:.2}% to {after:.2}% ({points:+.2}{remark})") }
         };
         let ([base, new], event) = (self.input_names(), &self.totals.catalog[event].name);
+        let warnings: String = self.totals.catalog.warnings().map(|it| format!("; {it}")).collect();
         let picture = Picture {
             title: &format!("{base} to {new}"),
-            subtitle: &format!("{event}: red grew, blue shrank, grey is within noise"),
+            subtitle: &format!("{event}: red grew, blue shrank, grey is within noise{warnings}"),
             percent_limit: self.config.percent_limit.max(DEFAULT_PERCENT_LIMIT),
             // The mean of both shares, so that code that went away is drawn as well as new code.
             width: &|node| {

@@ -51,9 +51,13 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// `totals` are of two inputs: the base, and then the new one.
     pub fn new(totals: &'a Totals, config: &'a Config) -> Result<Comparison<'a>> {
-        let all = totals.events().map(|event| Section::new(totals, event, config));
-        let (sections, lone): (Vec<_>, Vec<_>) =
-            all.partition(|section| section.totals.iter().all(|total| total.weight != 0));
+        // That a heap holds nothing is a finding.
+        let is_heap = are_heaps(totals);
+        let events = totals.catalog.events.iter().map(|(event, _)| event);
+        let events = events.filter(|&event| is_heap || totals.of_event(event).next().is_some());
+        let all = events.map(|event| Section::new(totals, event, config));
+        let (sections, lone): (Vec<_>, Vec<_>) = all
+            .partition(|section| is_heap || section.totals.iter().all(|total| total.weight != 0));
         let catalog = &totals.catalog;
         let sampled = |side: usize| {
             let events = lone.iter().filter(|section| section.totals[side].weight != 0);
@@ -90,6 +94,15 @@ impl<'a> Comparison<'a> {
             grown.len()
         ))
     }
+}
+
+fn are_heaps(totals: &Totals) -> bool {
+    totals.catalog.inputs.iter().all(|input| input.facts.heap.is_some())
+}
+
+fn change(totals: &Totals, parts: [Sum; 2], wholes: [Sum; 2], row_count: usize) -> Change {
+    let compare = if are_heaps(totals) { Change::of_amounts } else { Change::new };
+    compare(parts, wholes, row_count)
 }
 
 handle! {
@@ -141,7 +154,7 @@ impl Section {
                 .map(|name| name.as_ref().unwrap_or(&comms[comm]).clone())
                 .collect(),
             sums,
-            change: Change::new(sums, wholes, keys.len()),
+            change: change(totals, sums, wholes, keys.len()),
         };
         let mut rows: Vec<Row> = keys.iter().zip(sums).map(row).collect();
         rows.sort_by(|a, b| {

@@ -4,14 +4,16 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::{Change, Comparison, Row, Section};
+use super::{Change, Comparison, Row, Section, are_heaps};
 use crate::export::flamegraph::amount;
 use crate::json::Str;
+use crate::profile::shaped::Sum;
 use crate::report::{Format, Style, Table};
 
 impl Comparison<'_> {
     pub fn print(&self, out: &mut dyn Write) -> Result<()> {
         match &self.config.format {
+            Format::Table(Style::Aligned) if are_heaps(self.totals) => self.print_amounts(out)?,
             Format::Table(Style::Aligned) => self.print_aligned(out)?,
             Format::Table(csv) => self.print_csv(csv, out)?,
             Format::Json => self.print_json(out)?,
@@ -32,16 +34,22 @@ impl Comparison<'_> {
         Table::new(titles.iter().copied().chain(self.config.keys.iter().map(|key| key.title())))
     }
 
+    fn print_heading(&self, section: &Section, out: &mut dyn Write) -> io::Result<()> {
+        let event = &self.totals.catalog[section.event];
+        writeln!(out, "Event: {}", event.name)?;
+        for ((title, name), total) in
+            ["Base:", "New: "].iter().zip(self.input_names()).zip(section.totals)
+        {
+            let weight = amount(total.weight, event.unit);
+            writeln!(out, "{title} {weight} in {} samples, {name}", total.samples)?;
+        }
+        Ok(())
+    }
+
     fn print_aligned(&self, out: &mut dyn Write) -> io::Result<()> {
         for section in &self.sections {
-            let (event, [base, new]) = (&self.totals.catalog[section.event], section.totals);
-            writeln!(out, "Event: {}", event.name)?;
-            for ((title, name), total) in
-                ["Base:", "New: "].iter().zip(self.input_names()).zip(section.totals)
-            {
-                let weight = amount(total.weight, event.unit);
-                writeln!(out, "{title} {weight} in {} samples, {name}", total.samples)?;
-            }
+            let [base, new] = section.totals;
+            self.print_heading(section, out)?;
             writeln!(out, "Total: {:+.2}%\n", 100.0 * (new.share_of(&base) - 1.0))?;
             let mut table = self.table(&["Before", "After", "Change", "Noise"]);
             for row in self.shown(section) {
@@ -62,6 +70,33 @@ impl Comparison<'_> {
             out,
             "Change and Noise are in percentage points; ~ marks a change within sampling noise."
         )
+    }
+
+    /// For heaps, in bytes or blocks.
+    fn print_amounts(&self, out: &mut dyn Write) -> io::Result<()> {
+        let gain = |[base, new]: [Sum; 2]| i128::from(new.weight) - i128::from(base.weight);
+        self.totals
+            .catalog
+            .warnings()
+            .try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
+        for section in &self.sections {
+            self.print_heading(section, out)?;
+            writeln!(out, "Total: {:+}\n", gain(section.totals))?;
+            let one_point = section.totals[0].weight.max(section.totals[1].weight) as f64 / 100.0;
+            let mut table = self.table(&["Before", "After", "Change", "Noise"]);
+            for Row { names, sums, change } in self.shown(section) {
+                let figures = [
+                    sums[0].weight.to_string(),
+                    sums[1].weight.to_string(),
+                    format!("{:+}{}", gain(*sums), if change.is_noise() { " ~" } else { "" }),
+                    format!("{:.0}", change.noise * one_point),
+                ];
+                table.push(figures.into_iter().chain(names.iter().map(|name| name.to_string())));
+            }
+            table.print(&Style::Aligned, out)?;
+            writeln!(out)?;
+        }
+        writeln!(out, "~ marks a change within sampling noise.")
     }
 
     /// One table for all events, and nothing else, so that any reader of CSV takes it.
@@ -92,7 +127,16 @@ impl Comparison<'_> {
 
     fn print_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let [base, new] = self.input_names().map(Str);
-        write!(out, r#"{{"base":{base},"new":{new},"events":["#)?;
+        write!(out, r#"{{"base":{base},"new":{new},"#)?;
+        if are_heaps(self.totals) {
+            write!(out, r#""warnings":"#)?;
+            crate::json::write_list(
+                self.totals.catalog.warnings().map(|it| Str(&it).to_string()),
+                out,
+            )?;
+            write!(out, ",")?;
+        }
+        write!(out, r#""events":["#)?;
         for (index, section) in self.sections.iter().enumerate() {
             let (event, [base, new]) = (&self.totals.catalog[section.event], section.totals);
             write!(

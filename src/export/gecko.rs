@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::intern::{Handle, Interner, handle};
@@ -78,6 +78,10 @@ pub fn write(inputs: &[PathBuf], config: &Config, style: Style, out: &mut dyn Wr
     let mut tracks: Vec<Vec<Tick>> = Vec::new();
     let catalog = shaped::read(inputs, config, |catalog, sample| {
         let &shaped::Sample { input, time, thread, stack, .. } = sample;
+        ensure!(
+            sample.block.is_none(),
+            "gecko weighs all samples alike, so it cannot show a heap; use pprof"
+        );
         let id = match style.is_per_cpu {
             true if sample.is_off_cpu => return Ok(()),
             true => sample
@@ -214,7 +218,7 @@ impl Track {
                 (format!("{name} (in {path})"), Category::of(name, path))
             }
             Frame::Thread(id) => {
-                let Thread { pid, tid, name, process_name } = &catalog[id];
+                let Thread { pid, tid, name, process_name, .. } = &catalog[id];
                 (format!("{name} tid {tid} (in {process_name} pid {pid})"), Category::User)
             }
         };

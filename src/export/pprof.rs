@@ -283,9 +283,11 @@ impl Tables {
             let (name, unit) = (self.string(name), self.string(unit));
             profile.sample_types.push(proto::ValueType { name, unit });
         }
-        let held = types.iter().position(|(_, (name, _))| &**name == "inuse_space");
+        let heap = catalog.inputs.first().and_then(|input| input.facts.heap.as_ref());
+        let metric =
+            HEAP_TYPES.iter().position(|it| heap.is_some_and(|heap| heap.metrics[0] == it.0));
         profile.default_sample_type =
-            profile.sample_types.get(held.unwrap_or(1)).map_or(0, |it| it.name);
+            profile.sample_types.get(metric.unwrap_or(1)).map_or(0, |it| it.name);
         for facts in catalog.inputs.iter().map(|input| &input.facts) {
             let comments = [
                 ("Simpleperf Record Command", facts.cmdline.as_deref()),

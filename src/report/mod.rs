@@ -43,6 +43,9 @@ pub struct Config {
     pub graph: Option<Direction>,
     /// Whether to print a graph even when it is wholly part of another.
     pub repeats_graphs: bool,
+    /// Whether the callers in a graph add up to 100%. Android's simpleperf counts the samples of
+    /// the function itself twice there, which scripts may rely on.
+    pub has_whole_callers: bool,
     pub max_graph_depth: usize,
     /// The least share, in percent, for a row or a branch of a graph to be shown.
     pub percent_limit: f64,
@@ -95,6 +98,7 @@ impl Default for Config {
             shows_children: false,
             graph: None,
             repeats_graphs: false,
+            has_whole_callers: false,
             max_graph_depth: usize::MAX,
             percent_limit: 0.0,
             max_rows: usize::MAX,

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::graph::{Chains, Graphs, Link, Node};
 use super::keys::{PlaceKey, RowKey, ThreadKey};
 use super::tally::{Group, Tally, Weight};
-use super::{Config, SortKey};
+use super::{Config, Direction, SortKey};
 use crate::intern::{Handle, Interner, Memo, handle};
 use crate::profile::{FrameId, Tables};
 
@@ -129,6 +129,12 @@ impl Rows {
         self.graphs.as_ref().filter(|_| config.keys.contains(&SortKey::Symbol))
     }
 
+    fn own_period_in_graph(&self, id: RowId, config: &Config) -> u64 {
+        let is_counted =
+            config.has_whole_callers && matches!(config.graph, Some(Direction::CalleeFirst));
+        if is_counted { 0 } else { self.row(id).own.period }
+    }
+
     /// Prints the call graph of the shown row at `index`, if it has one.
     pub fn print_graph(
         &self,
@@ -142,7 +148,7 @@ impl Rows {
         let Some(graphs) = self.drawn_graphs(config) else { return Ok(()) };
         let mut label =
             |id, line: &mut String| *line += labels.get(id, || self.label(id, tables, config));
-        graphs.print(id, self.row(id).own.period, config, &mut label, out)
+        graphs.print(id, self.own_period_in_graph(id, config), config, &mut label, out)
     }
 
     /// Prints that graph with shares of only the samples that have callers.
@@ -167,8 +173,9 @@ impl Rows {
         visit: impl FnMut(&Node) -> io::Result<()>,
     ) -> io::Result<()> {
         let id = self.shown[index];
-        self.drawn_graphs(config)
-            .map_or(Ok(()), |graphs| graphs.walk(id, self.row(id).own.period, config, visit))
+        self.drawn_graphs(config).map_or(Ok(()), |graphs| {
+            graphs.walk(id, self.own_period_in_graph(id, config), config, visit)
+        })
     }
 }
 

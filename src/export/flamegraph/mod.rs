@@ -66,6 +66,7 @@ pub fn write(totals: &Totals, style: &Style, out: &mut dyn Write) -> Result<()> 
     if lost != 0 {
         subtitle += &format!(", and {lost} lost");
     }
+    subtitle.extend(catalog.warnings().map(|warning| format!("; {warning}")));
     let picture = Picture {
         title: style.title.as_deref().unwrap_or(&inputs),
         subtitle: &subtitle,
@@ -99,6 +100,7 @@ pub fn amount(weight: u64, unit: Unit) -> String {
     let (step, names): (f64, &[&str]) = match unit {
         Unit::Nanoseconds => (1000.0, &["ns", "µs", "ms", "s"]),
         Unit::Bytes => (1024.0, &["B", "KiB", "MiB", "GiB"]),
+        Unit::Blocks => (1000.0, &["blocks", "k blocks", "M blocks", "G blocks"]),
         Unit::Count => (1000.0, &["events", "k events", "M events", "G events"]),
     };
     let power =

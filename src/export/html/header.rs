@@ -6,12 +6,14 @@ use std::io::{self, Write};
 
 use super::Config;
 use super::columns::Frames;
+use super::held::Held;
 use super::samples::{Members, Samples, Timeline};
 use crate::annotate::{Code, Line, Listing};
 use crate::intern::Handle;
-use crate::json::Str;
-use crate::profile::Facts;
+use crate::json::{OrNull, Str};
+use crate::profile::heap::HeapFacts;
 use crate::profile::shaped::{Catalog, EventId, FunctionId, Module};
+use crate::profile::{Facts, pid_label};
 
 /// What a library's code is coloured as. The numbers are positions in the page's `KINDS`.
 #[derive(Clone, Copy)]
@@ -27,6 +29,7 @@ pub struct Header<'a> {
     pub catalog: &'a Catalog,
     pub samples: &'a Samples,
     pub timeline: &'a Timeline,
+    pub held: &'a Held,
     pub frames: &'a Frames,
     pub code: &'a BTreeMap<FunctionId, Code>,
     pub config: &'a Config,
@@ -92,7 +95,8 @@ impl Header<'_> {
     }
 
     fn recordings(&self) -> String {
-        array(self.catalog.inputs.iter().zip(&self.timeline.starts).map(|(input, start)| {
+        let inputs = self.catalog.inputs.iter().zip(&self.timeline.starts).enumerate();
+        array(inputs.map(|(index, (input, start))| {
             let facts = facts(&input.facts).map(|(label, value)| array([Str(label), Str(&value)]));
             let timestamp = input.facts.meta.get("timestamp").and_then(|it| it.parse().ok());
             object(&[
@@ -102,8 +106,23 @@ impl Header<'_> {
                 ("samples", &input.recorded_samples),
                 ("lost", &input.lost_samples),
                 ("facts", &array(facts)),
+                ("heap", &OrNull(input.facts.heap.as_ref().map(|heap| self.heap(index, heap)))),
             ])
         }))
+    }
+
+    fn heap(&self, input: usize, heap: &HeapFacts) -> String {
+        let (start, end) = heap.snapshots.span();
+        let earlier = heap.snapshots.all.iter().take(heap.snapshots.shown).skip(1);
+        let snapshot = |(time, name): &(u64, String)| {
+            object(&[("time", &(time - start)), ("name", &Str(name))])
+        };
+        object(&[
+            ("length", &(end - start)),
+            ("held", &array(self.held.peaks(input, start, end))),
+            ("snapshots", &array(earlier.map(snapshot))),
+            ("warnings", &array(heap.warnings.iter().map(|warning| Str(warning)))),
+        ])
     }
 
     fn code(&self) -> String {
@@ -128,7 +147,8 @@ fn members(members: &Members) -> String {
     array(members.all.iter().map(|(id, member)| {
         let ids = match Vec::from_iter(&members.ids[&id])[..] {
             // The pid of a sample that has none is -1.
-            [&id] => (id as i32).to_string(),
+            [&(id, 0)] => (id as i32).to_string(),
+            [&(id, reuses)] => pid_label(id, reuses),
             ref ids => format!("×{}", ids.len()),
         };
         let (name, id) = (Str(&member.name), Str(&ids));
@@ -146,10 +166,13 @@ fn facts(facts: &Facts) -> impl Iterator<Item = (&'static str, String)> {
             [maker, model, name] => format!("{maker} {model} ({name})"),
             _ => it.to_owned(),
         });
+    let heap = facts.heap.as_ref();
     let events = Vec::from_iter(facts.events.iter().map(|event| event.title())).join(", ");
     [
         ("Command", facts.cmdline.clone()),
         ("Events", Some(events)),
+        ("Sampling interval", heap.map(|heap| format!("{} B", heap.sampling_interval))),
+        ("Snapshot", heap.map(|heap| heap.snapshots.describe(heap.snapshots.shown))),
         ("App", meta("app_package_name")),
         ("App type", meta("app_type")),
         ("Device", device),

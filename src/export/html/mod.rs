@@ -5,6 +5,7 @@
 
 mod columns;
 mod header;
+mod held;
 mod samples;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use crate::annotate::{self, Annotator, Code, StackWeights};
 use crate::profile::shaped::{self, Catalog, FunctionId};
 
 use columns::Frames;
+use held::Held;
 use samples::Samples;
 
 const TEMPLATE: &str = include_str!("page/page.html");
@@ -24,7 +26,7 @@ const PLACEHOLDER: &str = "<!-- style, data and script -->";
 const STYLE: &str = include_str!("page/style.css");
 
 /// Each after those that it imports.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     include_str!("page/data.js"),
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
@@ -32,6 +34,7 @@ const MODULES: [&str; 14] = [
     include_str!("page/tree.js"),
     include_str!("page/store.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/memory.js"),
     include_str!("page/flame.js"),
     include_str!("page/bars.js"),
     include_str!("page/breakdown.js"),
@@ -61,8 +64,11 @@ pub fn write(inputs: &[PathBuf], mut config: Config, out: &mut dyn Write) -> Res
     config.annotation.prepare(&mut config.reading);
     let (mut samples, mut weights) =
         (Samples::new(config.joins_namesakes), StackWeights::default());
+    config.reading.options.heap.takes_every_metric = true;
+    let mut held = Held::default();
     let catalog = shaped::read(inputs, &config.reading, |catalog, sample| {
         samples.add(catalog, sample);
+        held.add(catalog, sample);
         if config.annotation.lists_anything() {
             weights.add(sample);
         }
@@ -71,7 +77,8 @@ pub fn write(inputs: &[PathBuf], mut config: Config, out: &mut dyn Write) -> Res
     if samples.tracks.is_empty() {
         log::warn!("the report is empty: there are no samples, or the filters drop them all");
     }
-    let timeline = samples.lay_out(catalog.inputs.len());
+    let timeline = samples.lay_out(&catalog.inputs);
+    held.sort();
     let code = annotate(&catalog, &weights, &config)?;
     let frames = Frames::new(&catalog, code.values());
 
@@ -84,6 +91,7 @@ pub fn write(inputs: &[PathBuf], mut config: Config, out: &mut dyn Write) -> Res
         catalog: &catalog,
         samples: &samples,
         timeline: &timeline,
+        held: &held,
         frames: &frames,
         code: &code,
         config: &config,

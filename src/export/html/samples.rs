@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::intern::{Interner, Memo, handle};
 use crate::profile::StackId;
-use crate::profile::shaped::{Catalog, EventId, Sample, ThreadId};
+use crate::profile::shaped::{Catalog, EventId, Input, Sample, ThreadId};
 
 /// Times are rounded down to a power of ten that leaves at least this many steps in the whole.
 /// Finer ones would be most of the file.
@@ -20,8 +20,8 @@ handle! {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Member {
     pub name: Rc<str>,
-    /// `None` where all of one name are joined.
-    id: Option<u32>,
+    /// With how often it was used before. `None` where all of one name are joined.
+    id: Option<(u32, u32)>,
     /// Of a thread.
     pub process: Option<MemberId>,
 }
@@ -31,14 +31,14 @@ pub struct Member {
 pub struct Members {
     pub all: Interner<MemberId, Member>,
     /// The pids or tids that each stands for.
-    pub ids: BTreeMap<MemberId, BTreeSet<u32>>,
+    pub ids: BTreeMap<MemberId, BTreeSet<(u32, u32)>>,
 }
 
 impl Members {
     fn add(
         &mut self,
         name: &Rc<str>,
-        id: u32,
+        id: (u32, u32),
         process: Option<MemberId>,
         is_joined: bool,
     ) -> MemberId {
@@ -90,8 +90,13 @@ impl Samples {
         let &Sample { input, event, time, weight, stack, is_off_cpu, .. } = sample;
         let thread = *self.thread_ids.get(sample.thread, || {
             let (thread, is_joined) = (&catalog[sample.thread], self.joins_namesakes);
-            let process = self.processes.add(&thread.process_name, thread.pid, None, is_joined);
-            self.threads.add(&thread.name, thread.tid, Some(process), is_joined)
+            let process = self.processes.add(
+                &thread.process_name,
+                (thread.pid, thread.pid_reuses),
+                None,
+                is_joined,
+            );
+            self.threads.add(&thread.name, (thread.tid, 0), Some(process), is_joined)
         });
         let point = Point { time, weight, stack, input: input as u32 };
         self.tracks.entry(Track { event, thread, is_off_cpu }).or_default().push(point);
@@ -99,8 +104,10 @@ impl Samples {
 
     /// Puts the inputs end to end, as their clocks need have nothing to do with each other, and
     /// each track in order of time.
-    pub fn lay_out(&mut self, inputs: usize) -> Timeline {
-        let mut spans = vec![(u64::MAX, 0); inputs];
+    pub fn lay_out(&mut self, inputs: &[Input]) -> Timeline {
+        // A heap holds memory between its samples too.
+        let span = |input: &Input| input.facts.heap.as_ref().map(|heap| heap.snapshots.span());
+        let mut spans: Vec<_> = inputs.iter().map(|it| span(it).unwrap_or((u64::MAX, 0))).collect();
         for (track, points) in &self.tracks {
             for point in points {
                 let (first, end) = &mut spans[point.input as usize];

@@ -52,7 +52,7 @@ impl Metric {
 #[derive(Clone, Default, PartialEq)]
 pub struct Choice {
     pub metric: Option<Metric>,
-    /// Whether the view can show every metric, and so gets them all unless one is chosen.
+    /// Whether the view can show every metric, and so gets the others after that one.
     pub takes_every_metric: bool,
     /// By default, the last.
     pub snapshot: Option<String>,
@@ -112,10 +112,9 @@ impl Heap {
         let name = &recording.name;
         ensure!(recording.events.len() == 1, "{name} is a heap recording with several events");
         let ledger = Ledger::read(recording)?;
-        let metrics = match choice.metric {
-            None if choice.takes_every_metric => Metric::ALL.to_vec(),
-            metric => vec![metric.unwrap_or(Metric::UnreleasedSize)],
-        };
+        let first = choice.metric.unwrap_or(Metric::UnreleasedSize);
+        let others = Metric::ALL.into_iter().filter(|&it| it != first && choice.takes_every_metric);
+        let metrics = std::iter::once(first).chain(others).collect();
         let facts = HeapFacts {
             sampling_interval: interval.parse().with_context(|| format!("{name} is damaged"))?,
             metrics,

@@ -74,6 +74,11 @@ impl Snapshots {
         self.all[self.shown].0
     }
 
+    /// The times of the start and of the one that is shown.
+    pub fn span(&self) -> (u64, u64) {
+        (self.all[0].0, self.shown_time())
+    }
+
     /// Whether a block that was allocated at `time` is among those chosen.
     pub(super) fn cover(&self, time: u64) -> bool {
         let is_between = |[from, to]: [usize; 2]| time > self.all[from].0 && time <= self.all[to].0;

@@ -49,6 +49,8 @@ pub struct Input {
 pub enum Unit {
     Nanoseconds,
     Bytes,
+    /// Of memory.
+    Blocks,
     Count,
 }
 
@@ -57,6 +59,7 @@ impl Unit {
         match event.split(':').next().unwrap_or(event) {
             "cpu-clock" | "task-clock" => Unit::Nanoseconds,
             "unreleased-size" | "total-size" => Unit::Bytes,
+            "unreleased-count" | "total-count" => Unit::Blocks,
             name if name.ends_with("-bytes") => Unit::Bytes,
             _ => Unit::Count,
         }
@@ -66,7 +69,7 @@ impl Unit {
         match self {
             Unit::Nanoseconds => "nanoseconds",
             Unit::Bytes => "bytes",
-            Unit::Count => "count",
+            Unit::Blocks | Unit::Count => "count",
         }
     }
 }
@@ -163,6 +166,14 @@ impl Catalog {
         *self.module_ids.entry((module.path.clone(), module.build_id)).or_insert_with(|| {
             self.modules.push(module);
             ModuleId::from_index(self.modules.len() - 1)
+        })
+    }
+
+    /// Why the figures of heap recordings may be wrong.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.inputs.iter().flat_map(|Input { facts, .. }| {
+            let warnings = facts.heap.iter().flat_map(|heap| &heap.warnings);
+            warnings.map(|warning| format!("{}: {warning}", facts.name))
         })
     }
 

@@ -7,7 +7,7 @@ use std::io::{self, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -52,36 +52,25 @@ impl Triggers {
                 let mut fds = vec![stop.as_fd(), self.signal.as_fd()];
                 fds.extend(self.fifo.as_ref().map(|fifo| fifo.file.as_fd()));
                 let timeout = due.map(|due| Duration::from_nanos(due.saturating_sub(now())));
-                let is_last = wait_readable(&fds, timeout).map_or(true, |ready| ready[0]);
+                let Ok(ready) = wait_readable(&fds, timeout) else { return };
                 let time = now();
                 while let Some(past) = due.filter(|&due| due <= time) {
                     let _ = outbox.send((past, Vec::new()));
                     due = interval.map(|interval| past.saturating_add(interval));
                 }
-                self.read(time, &outbox);
-                if is_last {
+                if ready[1] && self.signal.read(&mut [0; 1024]).is_ok() {
+                    let _ = outbox.send((time, Vec::new()));
+                }
+                if let Some(fifo) = self.fifo.as_mut().filter(|_| ready[2]) {
+                    fifo.read(|name| _ = outbox.send((time, name)));
+                }
+                if ready[0] {
                     return;
                 }
             }
         };
         let thread = std::thread::Builder::new().name("marks".into()).spawn(listen)?;
         Ok(Marks { inbox, thread: Some((running, thread)) })
-    }
-
-    fn read(&mut self, time: u64, outbox: &Sender<Mark>) {
-        let mut bytes = [0; 4096];
-        if self.signal.read(&mut bytes).is_ok() {
-            let _ = outbox.send((time, Vec::new()));
-        }
-        let Some(Fifo { file, line, .. }) = &mut self.fifo else { return };
-        let length = file.read(&mut bytes).unwrap_or(0);
-        for &byte in &bytes[..length] {
-            match byte {
-                b'\n' => _ = outbox.send((time, std::mem::take(line).trim_ascii().to_vec())),
-                1.. if line.len() < LONGEST_NAME => line.push(byte),
-                _ => {}
-            }
-        }
     }
 }
 
@@ -98,6 +87,19 @@ impl Fifo {
         // As a writer too, so that it does not end when the last other one closes it.
         let file = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path);
         Ok(Fifo { file: file.with_context(|| cannot("open"))?, made, line: Vec::new() })
+    }
+
+    /// Gives `take` each line that is now whole.
+    fn read(&mut self, mut take: impl FnMut(Vec<u8>)) {
+        let mut bytes = [0; 4096];
+        let length = self.file.read(&mut bytes).unwrap_or(0);
+        for &byte in &bytes[..length] {
+            match byte {
+                b'\n' => take(std::mem::take(&mut self.line).trim_ascii().to_vec()),
+                1.. if self.line.len() < LONGEST_NAME => self.line.push(byte),
+                _ => {}
+            }
+        }
     }
 }
 

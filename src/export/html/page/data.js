@@ -7,7 +7,8 @@
  * @typedef {{name: string, id: string}} Process
  * @typedef {{path: string, kind: number}} Library `kind` is an index into KINDS
  * @typedef {{name: string, library: number}} Func
- * @typedef {{name: string, start: number, timestamp: number, samples: number, lost: number, facts: string[][]}} Recording
+ * @typedef {{name: string, start: number, timestamp: number, samples: number, lost: number, facts: string[][], heap: Heap | null}} Recording
+ * @typedef {{length: number, held: number[], snapshots: {time: number, name: string}[], warnings: string[]}} Heap `held` has the most bytes in each of some equal steps
  * @typedef {[label: string, text: string, frames: number[]]} Line
  * @typedef {{title: string, lines: Line[]}} Listing
  * @typedef {{func: number, source: Listing[], assembly: Listing[]}} Code

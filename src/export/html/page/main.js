@@ -7,6 +7,7 @@ import { button, choice, h, onKeys } from "./dom.js";
 import { FlameGraph } from "./flame.js";
 import { amount, counted, exact, percent } from "./format.js";
 import { FunctionTable } from "./functions.js";
+import { memoryPlot } from "./memory.js";
 import { Store } from "./store.js";
 import { Timeline } from "./timeline.js";
 
@@ -58,6 +59,7 @@ class Page {
     document.title = `${profile.title} · simpleperf`;
     document.body.replaceChildren(
       this.#header(),
+      ...[memoryPlot(profile) ?? []].flat(),
       this.#timeline.element,
       h("nav", {}, this.#tabs.element, this.#selected, this.#found, this.#search),
       main,
@@ -93,6 +95,9 @@ class Page {
           { className: "warning", title: "Busy stretches may be under-represented" },
           `Lost samples: ${text}`,
         ),
+      ...recordings
+        .flatMap(({ heap }) => heap?.warnings ?? [])
+        .map((warning) => h("strong", { className: "warning" }, `Warning: ${warning}`)),
       this.#events.element,
       button("Theme", () => store.update({ isDark: !store.state.isDark }), {
         title: "Light or dark",
