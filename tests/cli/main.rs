@@ -17,6 +17,8 @@ mod diff;
 #[cfg(feature = "views")]
 mod export;
 mod frame;
+#[cfg(all(perf_events, any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod heap;
 mod layers;
 #[cfg(perf_events)]
 mod list;

@@ -12,6 +12,7 @@ mod apps;
 #[cfg(feature = "views")]
 mod from_host;
 mod guest;
+mod heap;
 mod live;
 mod record;
 mod stand_ins;

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -147,6 +149,14 @@ STEP busy(void) {
     REPEAT(2) pthread_join(all[i], NULL);
 }
 
+// Takes a snapshot, which has its time once the line has been read.
+static void mark(const char *name) {
+    int fifo = open("marks", O_WRONLY), unread;
+    say(fifo, name);
+    while (!ioctl(fifo, FIONREAD, &unread) && unread) usleep(1000);
+    close(fifo);
+}
+
 static void await_success(pid_t child) {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
@@ -182,12 +192,12 @@ int main(int argc, char **argv) {
         } else if (!strcmp(word, "exec")) {
             execv(argv[at + 1], argv + at + 1);
             abort();
+        } else if (!strncmp(word, "hold=", 5)) {
+            // That thread stands still until this process ends.
+            pid_t tid = atoi(word + 5);
+            CHECK(!ptrace(PTRACE_SEIZE, tid, 0, 0) && !ptrace(PTRACE_INTERRUPT, tid, 0, 0));
         } else if (word[0] == '@') {
-            int fifo = open("marks", O_WRONLY);
-            say(fifo, word + 1);
-            close(fifo);
-            // The recorder does not answer, so give it time to read the clock.
-            usleep(250000);
+            mark(word + 1);
         } else {
             size_t step = 0;
             while (strcmp(word, steps[step].name)) CHECK(++step < sizeof steps / sizeof *steps);

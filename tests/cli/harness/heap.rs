@@ -1,0 +1,62 @@
+//! What `tests/programs/heap_user.c` allocates, and reading that from a report.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Scratch;
+
+/// The steps that [`assert_known`] expects.
+pub const KNOWN_STEPS: &str = "leak churn cache cache kinds threads";
+
+/// For each function: the bytes and blocks that it leaves unreleased, and that it allocates.
+const KNOWN: [(&str, [u64; 4]); 11] = [
+    ("leak", [100_000, 100, 100_000, 100]),
+    ("churn", [0, 0, 600_000, 2000]),
+    ("cache", [50_000, 10, 100_000, 20]),
+    ("by_calloc", [77, 1, 77, 1]),
+    ("by_memalign", [101, 1, 101, 1]),
+    ("by_aligned_alloc", [128, 1, 128, 1]),
+    ("by_reallocarray", [150, 1, 150, 1]),
+    ("by_posix_memalign", [103, 1, 1103, 2]),
+    ("by_realloc", [30, 1, 200_040, 3]),
+    ("in_vain", [0; 4]),
+    ("hand_over", [1280, 20, 128_000, 2000]),
+];
+
+pub const METRICS: [&str; 4] = ["unreleased-size", "unreleased-count", "total-size", "total-count"];
+
+#[track_caller]
+pub fn json(dir: &Scratch, flags: &str) -> Value {
+    serde_json::from_str(&dir.ok(&format!("heap report --json {flags}"))).unwrap()
+}
+
+/// What each row of `heap report` has by itself, by its value of `key`.
+#[track_caller]
+pub fn rows(dir: &Scratch, key: &str, flags: &str) -> BTreeMap<String, u64> {
+    let report = json(dir, &format!("--sort {key} {flags}"));
+    let row = |row: &Value| {
+        let name = row[key].as_str().map_or_else(|| row[key].to_string(), str::to_owned);
+        (name, row["self"]["period"].as_u64().unwrap())
+    };
+    report["events"][0]["rows"].as_array().unwrap().iter().map(row).collect()
+}
+
+/// What `function` has, which is 0 if it has no row.
+#[track_caller]
+pub fn amount(dir: &Scratch, function: &str, flags: &str) -> u64 {
+    rows(dir, "symbol", flags).get(function).copied().unwrap_or(0)
+}
+
+/// Checks `heap.data`, a recording of [`KNOWN_STEPS`] with an interval of 1, to the byte.
+#[track_caller]
+pub fn assert_known(dir: &Scratch) {
+    assert_eq!(json(dir, "")["heap"]["warnings"], serde_json::json!([]));
+    for (index, metric) in METRICS.into_iter().enumerate() {
+        let rows = rows(dir, "symbol", &format!("--metric {metric}"));
+        for (function, expected) in KNOWN {
+            let found = rows.get(function).copied().unwrap_or(0);
+            assert_eq!(found, expected[index], "{metric} of {function} in {rows:?}");
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! `heap record` on programs that allocate in known ways, and the views of what it writes.
+
+mod allocators;
+mod control;
+mod snapshots;
+#[cfg(feature = "views")]
+mod views;
+
+use crate::harness::{Scratch, Skip, root};
+
+const RECORD_ALL: &str = "heap record --sampling-interval 1";
+
+/// A folder with `heap_user` in it.
+fn with_program() -> Result<Scratch, Skip> {
+    root()?;
+    let dir = Scratch::new();
+    dir.compile("heap_user.c", "-g");
+    Ok(dir)
+}
+
+/// That, and a recording of every block of `steps`.
+fn recording(steps: &str) -> Result<Scratch, Skip> {
+    let dir = with_program()?;
+    dir.ok(&format!("{RECORD_ALL} --mark-file marks ./heap_user {steps}"));
+    Ok(dir)
+}
+
+fn source(name: &str) -> String {
+    format!("{}/tests/programs/{name}", env!("CARGO_MANIFEST_DIR"))
+}
