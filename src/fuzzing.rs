@@ -70,6 +70,8 @@ pub fn commands(data: &[u8]) {
         "debug-unwind --unwind-sample --best-effort -i",
         "debug-unwind --generate-report -i",
         "kmem report -g -i",
+        "heap report --suspects -g -i",
+        "heap report --snapshots -i",
         "trace-sched --show-threads --record-file",
         "dump",
         "inject -o /dev/null -i",

@@ -2,6 +2,8 @@
 //! `docs/performance.md` explains the work and has the figures.
 
 #[cfg(perf_events)]
+mod heap;
+#[cfg(perf_events)]
 mod measure;
 #[cfg(perf_events)]
 mod recording;
@@ -12,7 +14,8 @@ mod reporting;
 fn main() -> anyhow::Result<()> {
     let bench = measure::Bench::new()?;
     reporting::run(&bench)?;
-    recording::run(&bench)
+    recording::run(&bench)?;
+    heap::run(&bench)
 }
 
 #[cfg(not(perf_events))]

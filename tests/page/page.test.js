@@ -388,6 +388,28 @@ test("source and assembly have the counts that `annotate` prints", async (t) => 
   assert.match(await page.innerText(".code"), /descend\(depth - 1\); {2}\/\/ recurses/);
 });
 
+test("a heap has its four metrics, under a plot of held memory", async (t) => {
+  if (process.getuid() !== 0) return t.skip("recording the heap needs root");
+  const folder = scratch(t);
+  const source = fileURLToPath(new URL("../programs/heap_user.c", import.meta.url));
+  execFileSync("cc", ["-O2", "-pthread", source, "-o", join(folder, "heap_user")]);
+  const record = "heap record --sampling-interval 1 --stack-size 1K --mark-file marks ./heap_user";
+  simpleperf(folder, ...`${record} leak @first churn @ leak churn @last`.split(" "));
+  const { page, text, click } = await openIn(t, folder, ["-i", "heap.data", "--dump", "last"]);
+  assert.equal(await page.getAttribute(".selected", "title"), "200,000");
+  await click("total-count");
+  assert.equal(await page.getAttribute(".selected", "title"), "4,200");
+
+  // Both leaks, and one block of the churn.
+  assert.equal(await text(".memory output"), "at most 196 KiB");
+  assert.deepEqual(await page.locator(".memory span").allTextContents(), ["first", "2"]);
+  const [first, second] = await Promise.all(
+    [0, 1].map((index) => page.locator(".memory span").nth(index).boundingBox()),
+  );
+  await page.mouse.move((first.x + second.x) / 2, first.y + 40);
+  assert.match(await text(".memory output"), /^97\.[79] KiB at /);
+});
+
 test("long names are shortened to the part that tells them apart", () => {
   for (const [name, ...forms] of [
     ["void a::b::C<int, (a::E)0>::run<d<e>>(f const&) const", "a::b::C::run", "C::run"],

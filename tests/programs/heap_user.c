@@ -73,7 +73,9 @@ STEP kinds(void) {
 
 STEP aligned_in_global(void) {
     static void *block;
-    CHECK(!posix_memalign(&block, 512, 77));
+    // GCC would pass a direct call a place on the stack.
+    typeof(posix_memalign) *volatile allocate = posix_memalign;
+    CHECK(!allocate(&block, 512, 77));
 }
 
 // Four threads allocate 500 blocks of 64 bytes each, and all but 5 of each are freed by others.
