@@ -15,6 +15,8 @@ pub enum Feature {
     Mmap2,
     ClockId,
     SwitchRecords,
+    /// Counts in the samples of an event that threads inherit.
+    InheritedCounts,
     /// Registers in the samples of tracepoints.
     TraceOffCpu,
     /// Permission to see what happens in the kernel.
@@ -46,6 +48,11 @@ impl Feature {
             Feature::SwitchRecords => {
                 attr.flags |= AttrFlags::CONTEXT_SWITCH;
                 Some((4, 3))
+            }
+            Feature::InheritedCounts => {
+                attr.flags |= AttrFlags::INHERIT;
+                attr.sample_type = SampleType::TID | SampleType::READ;
+                Some((6, 12))
             }
             // Older Arm kernels accept the event, and then leave its registers zero.
             Feature::TraceOffCpu => {

@@ -145,6 +145,7 @@ STEP await(void) {
 // Two threads use the heap meanwhile.
 STEP busy(void) {
     pthread_t all[2];
+    is_done = 0;
     REPEAT(2) CHECK(!pthread_create(&all[i], NULL, check_blocks, NULL));
     await();
     is_done = 1;

@@ -5,6 +5,7 @@
 //! sampled blocks ([`tracker`]). The main thread unwinds and writes those like any other samples.
 
 mod allocators;
+mod anchors;
 mod calls;
 mod marks;
 mod pause;

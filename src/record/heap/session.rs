@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::allocators::Allocators;
+use super::anchors::Anchors;
 use super::calls::Convention;
 use super::marks::Marks;
 use super::pause::Brake;
@@ -18,14 +19,16 @@ use crate::arch::Arch;
 use crate::collect::{Event, EventSet, Group, Start, Targets};
 use crate::events::{EventSpec, EventType};
 use crate::perfdata::heap::{GAPS_KEY, INTERVAL_KEY, Note};
-use crate::perfdata::{Attr, AttrFlags, RawRecord, Record, RecordHeader, event_type, kind};
+use crate::perfdata::{
+    Attr, AttrFlags, RawRecord, ReadFormat, Record, RecordHeader, SampleType, event_type, kind,
+};
 use crate::record::drain::Drain;
 use crate::record::file::RecordFile;
 use crate::record::intake::Intake;
 use crate::record::session::{CHECKPOINT_INTERVAL, LIVENESS_INTERVAL, explain_full_disk};
 use crate::record::summary::Summary;
 use crate::record::{self, Buffers, CallGraph, Clock, Output, Sampling};
-use crate::sys::{Signals, Workload, procfs, system, wait_readable};
+use crate::sys::{Feature, Signals, Workload, procfs, system, wait_readable};
 use crate::text;
 
 /// Records as `config` says.
@@ -45,10 +48,14 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let program = config.command.first().map(|program| &**program);
     let allocators = Allocators::probe(&config.allocators, &targets, program, arch)?;
 
-    let groups = groups(&allocators, arch, config.stack_size);
+    let needs_anchors = !Feature::InheritedCounts.is_supported();
+    let counts = if needs_anchors { SampleType::empty() } else { SampleType::READ };
+    let groups = groups(&allocators, arch, HIT_FIELDS | counts, config.stack_size);
     let start = if is_attached { Start::OnEnable } else { Start::OnExec };
     let events = EventSet::open(groups, &targets, start)?;
     let attr = events.groups()[1].events[0].attr;
+    let attrs = events.events().map(|event| event.attr);
+    let anchors = needs_anchors.then(|| Anchors::new(attrs, targets.processes()));
 
     let brake = config.longest_pause.map(Brake::new);
     let paused = brake.as_ref().map(|brake| brake.paused.clone()).unwrap_or_default();
@@ -68,6 +75,7 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let (mut file, intake) = create_file(&output, attr, arch)?;
     let mut session = Session {
         events,
+        anchors,
         allocators,
         targets,
         drain,
@@ -104,13 +112,19 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
 }
 
 /// The entries and then the returns, which so are the first to be enabled.
-fn groups(allocators: &Allocators, arch: Arch, stack_size: u32) -> Vec<Group> {
+fn groups(
+    allocators: &Allocators,
+    arch: Arch,
+    sample_type: SampleType,
+    stack_size: u32,
+) -> Vec<Group> {
     use AttrFlags as F;
     let group = |probes: &EventType, flags, sample_stack_user| {
         let mut event = Event::from(EventSpec::from(probes.clone()));
         event.attr = Attr {
             sample_period: 1,
-            sample_type: HIT_FIELDS,
+            sample_type,
+            read_format: ReadFormat::empty(),
             flags: F::INHERIT | F::SAMPLE_ID_ALL | F::USE_CLOCKID | flags,
             clockid: libc::CLOCK_MONOTONIC,
             sample_regs_user: arch.sampled_registers(),
@@ -155,6 +169,7 @@ fn create_file(output: &Output, hits: Attr, arch: Arch) -> Result<(RecordFile, I
 struct Session {
     /// Before the probes, which cannot be removed while events have them.
     events: EventSet,
+    anchors: Option<Anchors>,
     allocators: Allocators,
     targets: Targets,
     drain: Drain,
@@ -241,11 +256,14 @@ impl Session {
             while let Ok(header) = RecordHeader::parse(rest) {
                 let bytes;
                 (bytes, rest) = rest.split_at(header.size as usize);
-                if header.kind == kind::MMAP2
-                    && let Record::Mmap(mmap) =
-                        RawRecord::alone(header, bytes, &self.attr).parse()?
-                {
-                    self.gaps.extend(self.allocators.check_mapping(&mmap));
+                if matches!(header.kind, kind::MMAP2 | kind::FORK | kind::EXIT) {
+                    let raw = RawRecord::alone(header, bytes, &self.attr);
+                    match raw.parse()? {
+                        Record::Mmap(mmap) => {
+                            self.gaps.extend(self.allocators.check_mapping(&mmap))
+                        }
+                        task => self.anchors.iter_mut().for_each(|it| it.follow(&task, raw.time())),
+                    }
                 }
             }
             self.intake.take_batch(batch)
@@ -287,14 +305,20 @@ impl Session {
                  where it was read late; whether they are held may be wrong"
             ));
         }
+        if let Some(Anchors { exposed: exposed @ 1.., .. }) = self.anchors {
+            gaps.push(format!(
+                "before Linux 6.12, a child may miss calls in its first moments if a thread ends \
+                 then, as it did for {exposed}; attach to such a process with -p"
+            ));
+        }
         let meta = (!gaps.is_empty()).then(|| (GAPS_KEY, gaps.join("\n")));
         Summary { meta: meta.into_iter().collect(), ..Summary::of(&self.intake, &self.drain) }
     }
 
     fn finish(self, file: RecordFile, paused: Duration) -> Result<()> {
         let summary = self.summary();
-        let Session { events, allocators, intake, .. } = self;
-        drop((events, allocators));
+        let Session { events, anchors, allocators, intake, .. } = self;
+        drop((events, anchors, allocators));
         file.finish(intake.store, summary.clone())?;
         if !paused.is_zero() {
             log::info!("The target was paused for {:.3} seconds in all.", paused.as_secs_f64());

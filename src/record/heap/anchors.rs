@@ -1,0 +1,73 @@
+//! Keeping the probes in the targets' children, on kernels before 6.12.
+//!
+//! The kernel leaves a breakpoint in a process for as long as some event belongs to one of its
+//! living threads. But when it switches between two threads that inherited the same events, it
+//! swaps those to save time. If one thread then exits, it takes the other's events with it, and the
+//! other's process silently loses its probes. Newer kernels do not swap events that read their
+//! counts into their samples. On older ones, each process gets idle events that are ours to close.
+
+use std::collections::BTreeMap;
+
+use super::now;
+use crate::perfdata::{Attr, AttrFlags, Record};
+use crate::sys::{PerfFd, Scope};
+
+struct Anchor {
+    _events: Vec<PerfFd>,
+    /// When they were opened, if the process had been running without them.
+    late_until: Option<u64>,
+    is_first_generation: bool,
+}
+
+pub struct Anchors {
+    attrs: Vec<Attr>,
+    by_pid: BTreeMap<u32, Anchor>,
+    /// How many processes may have been without probes for a moment.
+    pub exposed: u64,
+}
+
+impl Anchors {
+    /// Anchors `targets`, whose events have `attrs`.
+    pub fn new(
+        attrs: impl Iterator<Item = Attr>,
+        targets: impl IntoIterator<Item = u32>,
+    ) -> Anchors {
+        let idle = |Attr { kind, config, .. }| Attr {
+            kind,
+            config,
+            flags: AttrFlags::DISABLED,
+            ..Attr::default()
+        };
+        let mut anchors =
+            Anchors { attrs: attrs.map(idle).collect(), by_pid: BTreeMap::new(), exposed: 0 };
+        targets.into_iter().for_each(|pid| anchors.add(pid, true));
+        anchors
+    }
+
+    fn add(&mut self, pid: u32, is_first_generation: bool) {
+        // It may be gone already.
+        let open = |attr| PerfFd::open(attr, Scope::Thread(pid), None, None).ok();
+        let _events = self.attrs.iter().filter_map(open).collect();
+        let late_until = (!is_first_generation).then(now);
+        self.by_pid.insert(pid, Anchor { _events, late_until, is_first_generation });
+    }
+
+    pub fn follow(&mut self, record: &Record, time: u64) {
+        match record {
+            Record::Fork(task) if task.pid == task.tid => self.add(task.pid, false),
+            Record::Exit(task) => {
+                // The events of a target itself are not inherited, so are never swapped.
+                if self.by_pid.get(&task.pid).is_some_and(|it| it.is_first_generation) {
+                    return;
+                }
+                if task.pid == task.tid {
+                    self.by_pid.remove(&task.pid);
+                }
+                for anchor in self.by_pid.values_mut() {
+                    self.exposed += u64::from(anchor.late_until.take().is_some_and(|it| time < it));
+                }
+            }
+            _ => {}
+        }
+    }
+}
