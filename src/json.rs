@@ -39,6 +39,31 @@ impl<T: fmt::Display> fmt::Display for OrNull<T> {
     }
 }
 
+/// A JSON object that is being written.
+#[derive(Default)]
+pub struct Object(Vec<String>);
+
+impl Object {
+    pub fn with(self, key: &str, value: impl fmt::Display) -> Object {
+        self.with_any(key, Some(value))
+    }
+
+    pub fn with_any(mut self, key: &str, value: Option<impl fmt::Display>) -> Object {
+        self.0.extend(value.map(|value| format!("\"{key}\":{value}")));
+        self
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{{{}}}", self.0.join(","))
+    }
+}
+
+pub fn array(objects: impl Iterator<Item = Object>) -> String {
+    format!("[{}]", objects.map(|object| object.to_string()).collect::<Vec<_>>().join(","))
+}
+
 /// Writes an array of `items`, which display as JSON.
 pub fn write_list(
     items: impl IntoIterator<Item = impl fmt::Display>,

@@ -43,6 +43,7 @@ mod record;
 mod report;
 #[cfg(feature = "views")]
 mod report_lib;
+mod sort;
 mod staged_file;
 #[cfg(perf_events)]
 mod stat;

@@ -163,6 +163,14 @@ pub fn hex(word: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok()
 }
 
+/// `1,234,567`
+pub fn with_commas(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

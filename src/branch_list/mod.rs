@@ -9,6 +9,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::build_id::BuildId;
+use crate::sort;
 
 /// What tells one binary from another, across recordings and machines.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,7 +92,7 @@ impl Paths {
 
     fn sorted(&self) -> Vec<(&Path, u64)> {
         let mut paths: Vec<_> = self.iter().collect();
-        paths.sort_unstable_by(|(a, _), (b, _)| {
+        sort::by(&mut paths, |(a, _), (b, _)| {
             a.start.cmp(&b.start).then_with(|| a.outcomes().cmp(b.outcomes()))
         });
         paths

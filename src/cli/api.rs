@@ -13,6 +13,7 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 use super::app::{self, AppArgs};
 use super::values;
 use crate::collect::Selector;
+use crate::sort;
 use crate::sys::Signals;
 use crate::sys::android::{self, Android};
 
@@ -87,7 +88,7 @@ fn move_recordings(output: &File, signals: &Signals) -> Result<()> {
         entries => entries.and_then(Iterator::collect).context("cannot list the recordings")?,
     };
     let mut names: Vec<_> = entries.iter().map(fs::DirEntry::file_name).collect();
-    names.sort();
+    sort::ascending(&mut names);
     let mut archive = ZipArchiveWriter::new(BufWriter::new(output));
     for name in &names {
         let (path, name) = (Path::new(RECORDINGS).join(name), name.to_string_lossy());

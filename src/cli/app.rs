@@ -14,6 +14,7 @@ use super::measure::TargetArgs;
 use super::values;
 use crate::collect::app::{self, Flag, Sandbox};
 use crate::collect::{self, Selector, Targets};
+use crate::sort;
 use crate::staged_file::StagedFile;
 use crate::sys::android::Android;
 use crate::sys::{Signals, system};
@@ -163,7 +164,7 @@ fn given_flags(subcommand: &str, matches: &ArgMatches) -> Result<Vec<Flag>> {
             flags.push((position, Flag { name: name.clone(), words }));
         }
     }
-    flags.sort_by_key(|&(position, _)| position);
+    sort::by_key(&mut flags, |&(position, _)| position);
     Ok(flags.into_iter().map(|(_, flag)| flag).collect())
 }
 

@@ -1,13 +1,13 @@
-//! The options that all views share: which samples to take, and how to name their addresses.
+//! The options for reading a recording: which samples to take, and how to name their addresses.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use regex_lite::Regex;
 
 use super::values::{self, CpuList};
-use crate::binary::ProguardMap;
 use crate::process::{SampleFilter, Selection, TimeRanges};
+use crate::profile::Options;
 use crate::profile::heap::{Choice, Metric};
 use crate::symbols::SymbolOptions;
 
@@ -43,18 +43,36 @@ impl SymbolArgs {
 }
 
 #[derive(clap::Args)]
-pub struct ProguardArgs {
+pub struct ReadingArgs {
+    #[command(flatten)]
+    symbols: SymbolArgs,
+
     /// Restore Java and Kotlin names from this ProGuard or R8 map; may be repeated
     #[arg(long, value_name = "FILE", help_heading = "Symbols")]
     proguard_mapping_file: Vec<PathBuf>,
+
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
-impl ProguardArgs {
-    pub fn read(&self) -> Result<ProguardMap> {
-        let mut map = ProguardMap::default();
-        self.proguard_mapping_file.iter().try_for_each(|path| map.add_file(path))?;
-        Ok(map)
+impl ReadingArgs {
+    pub fn options(self) -> Result<Options> {
+        let (symbols, filter) = (self.symbols.options(), self.filter.filter()?);
+        let mut options = Options { symbols, filter, ..Options::default() };
+        for path in &self.proguard_mapping_file {
+            options.naming.proguard.add_file(path)?;
+        }
+        Ok(options)
     }
+}
+
+/// Of a subcommand that reads one file, the last `-i` counts, as in Android's simpleperf.
+pub fn last_input(inputs: &[PathBuf]) -> &Path {
+    let last = inputs.last().map_or(Path::new("perf.data"), PathBuf::as_path);
+    if inputs.iter().any(|input| input != last) {
+        log::warn!("only {} is read; `simpleperf merge` joins recordings", last.display());
+    }
+    last
 }
 
 /// The filters that work both while recording and afterwards.

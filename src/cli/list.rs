@@ -10,6 +10,7 @@ use crate::collect::{self, Event, Selector, trial};
 use crate::cpu_list;
 use crate::events::{Catalog, EventSpec, RawEvent};
 use crate::perfdata::event_type;
+use crate::sort;
 use crate::sys::Feature;
 
 const IS_ARM: bool = matches!(Arch::BUILD, Some(Arch::Arm | Arch::Arm64));
@@ -92,7 +93,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
                 "  # The Arm Architecture Reference Manual and each core's own define these."
             )?;
         }
-        lines.sort_by_cached_key(|line| line.to_ascii_lowercase());
+        sort::by_key(&mut lines, |line| line.to_ascii_lowercase());
         lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
         writeln!(out)?;
     }

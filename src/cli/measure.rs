@@ -11,6 +11,7 @@ use super::values::{self, CpuList};
 use crate::collect::{Group, Running, Selector, Targets};
 use crate::events::{Tracepoints, split_list};
 use crate::perfdata::AttrFlags;
+use crate::sort;
 use crate::sys::ProbeKind;
 
 #[derive(Args)]
@@ -141,7 +142,7 @@ impl EventArgs {
         for (position, list) in positioned(matches, "group", &self.group) {
             lists.push((position, split_list(list).collect()));
         }
-        lists.sort_by_key(|&(position, _)| position);
+        sort::by_key(&mut lists, |&(position, _)| position);
 
         let cpus = positioned(matches, "cpu", &self.cpu);
         let mut groups: Vec<At<Group>> = Vec::new();

@@ -50,6 +50,7 @@ mod show;
 #[cfg(perf_events)]
 mod stat;
 mod trace_sched;
+mod usage;
 mod values;
 #[cfg(feature = "views")]
 mod view;
@@ -58,12 +59,13 @@ use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[cfg(feature = "views")]
 pub(crate) use input::parse_filter;
 pub(crate) use logger::{Severity, set_severity};
+use usage::usage_error;
 
 /// A CPU profiler for Android and Linux.
 #[derive(Parser)]
@@ -175,7 +177,8 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
     let words = respell(args.into_iter().collect());
-    let matches = command().try_get_matches_from(&words).map_err(usage_error)?;
+    let matches =
+        command().try_get_matches_from(&words).map_err(|it| usage::explain(it, &words))?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.log_to_android_buffer {
@@ -270,19 +273,6 @@ fn print_help(subcommands: &[String], out: &mut dyn Write) -> Result<()> {
         command.find_subcommand_mut(name).with_context(unknown)
     })?;
     Ok(write!(out, "{}", command.render_help())?)
-}
-
-/// Folds clap's complaint and its tips into one log line.
-fn usage_error(error: clap::Error) -> anyhow::Error {
-    let text = error.to_string();
-    let complaint: Vec<&str> = text
-        .lines()
-        .map(|line| line.trim().trim_start_matches("error: "))
-        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
-        .filter(|line| !line.is_empty() && !line.contains("as a value, use"))
-        .collect();
-    let complaint = complaint.join(" ").replace(" tip: ", "; ");
-    anyhow!("{complaint}. Try `simpleperf help [SUBCOMMAND]`.")
 }
 
 #[cfg(test)]

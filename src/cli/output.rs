@@ -1,5 +1,6 @@
 //! Where a subcommand's text goes.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -74,11 +75,15 @@ fn write_buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<
 /// Refuses a command line whose output is a file that it also names for another purpose.
 pub fn check_arguments_apart(matches: &ArgMatches) -> Result<()> {
     const OUTPUT_IDS: [&str; 2] = ["output", "flamegraph"];
-    let mut paths: Vec<(&str, &PathBuf)> = Vec::new();
+    let mut paths: Vec<(&str, &Path)> = Vec::new();
     for level in std::iter::successors(Some(matches), |it| Some(it.subcommand()?.1)) {
         for id in level.ids().map(clap::Id::as_str) {
             let values = level.try_get_many::<PathBuf>(id).ok().flatten();
-            paths.extend(values.into_iter().flatten().map(|path| (id, path)));
+            paths.extend(values.into_iter().flatten().map(|path| (id, &**path)));
+            // Of a command to run, only the program is known to be a file that it needs.
+            let command = level.try_get_many::<OsString>(id).ok().flatten();
+            let program = command.and_then(|mut words| words.next()).map(Path::new);
+            paths.extend(program.filter(|it| it.components().count() > 1).map(|it| (id, it)));
         }
     }
     for (id, output) in paths.iter().filter(|(id, _)| OUTPUT_IDS.contains(id)) {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::input::{FilterArgs, ProguardArgs, SymbolArgs};
+use super::input::{ReadingArgs, last_input};
 use super::{output, values};
-use crate::profile::{Detail, Naming, Options, Profile, UnknownName, Unwinding, heap};
+use crate::profile::{Detail, Options, Profile, UnknownName, Unwinding, heap};
 use crate::report::{self, Config, Direction, Format, NameFilter, SortKey, Style};
 
 /// Show where the time in a recording went
@@ -19,7 +19,7 @@ use crate::report::{self, Config, Direction, Format, NameFilter, SortKey, Style}
 pub struct Args {
     /// The recording or protobuf trace, gzipped or not; - is standard input
     #[arg(short, value_name = "FILE", default_value = "perf.data")]
-    input: PathBuf,
+    input: Vec<PathBuf>,
 
     /// Write the report to FILE
     #[arg(short, value_name = "FILE")]
@@ -95,13 +95,7 @@ pub struct Args {
     no_show_ip: bool,
 
     #[command(flatten)]
-    symbols: SymbolArgs,
-
-    #[command(flatten)]
-    proguard: ProguardArgs,
-
-    #[command(flatten)]
-    filter: FilterArgs,
+    reading: ReadingArgs,
 
     /// The same as --include-pid
     #[arg(long, value_name = "PID,...", value_delimiter = ',', value_parser = values::id)]
@@ -171,24 +165,17 @@ pub fn run_with(args: Args, heap: heap::Choice, out: &mut dyn Write, print: &Pri
             _ => Format::Table(Style::Aligned),
         },
     };
-    let mut options = Options {
-        symbols: args.symbols.options(),
-        naming: Naming {
-            keeps_mangled: args.no_demangle,
-            unknown: if args.no_show_ip { UnknownName::Word } else { UnknownName::Address },
-            proguard: args.proguard.read()?,
-        },
-        filter: args.filter.filter()?,
-        detail: match (args.inline, config.keys.iter().any(|key| key.needs_lines())) {
-            (true, _) => Detail::InlinedCalls,
-            (_, true) => Detail::Lines,
-            _ => Detail::Symbols,
-        },
-        heap,
+    let detail = match (args.inline, config.keys.iter().any(|key| key.needs_lines())) {
+        (true, _) => Detail::InlinedCalls,
+        (_, true) => Detail::Lines,
+        _ => Detail::Symbols,
     };
+    let mut options = Options { detail, heap, ..args.reading.options()? };
+    options.naming.keeps_mangled = args.no_demangle;
+    options.naming.unknown = if args.no_show_ip { UnknownName::Word } else { UnknownName::Address };
     options.filter.pids.include.extend(args.pids);
     options.filter.tids.include.extend(args.tids);
-    let mut profile = Profile::open(&args.input, options)?;
+    let mut profile = Profile::open(last_input(&args.input), options)?;
     config.has_whole_callers = profile.facts.heap.is_some();
     output::write_text(args.output.as_deref(), out, |out| print(&mut profile, &config, out))
 }

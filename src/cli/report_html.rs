@@ -61,8 +61,7 @@ pub struct Args {
 }
 
 fn share(percent: &str) -> Result<f64> {
-    let percent = percent.parse().ok().filter(|it| (0.0..=100.0).contains(it));
-    percent.map(|it: f64| it / 100.0).context("expected a number from 0 to 100")
+    Ok(super::values::percent(percent)? / 100.0)
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::input::{FilterArgs, ProguardArgs, SymbolArgs};
+use super::input::{ReadingArgs, last_input};
 use super::{output, values};
 use crate::export::samples::{self, Config};
 use crate::perfdata::Source;
-use crate::profile::{Naming, Options, Profile, UnknownName};
+use crate::profile::{Profile, UnknownName};
 
 /// Print each sample of a recording, or convert it for Android Studio
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ use crate::profile::{Naming, Options, Profile, UnknownName};
 pub struct Args {
     /// The recording or protobuf trace, gzipped or not; - is standard input
     #[arg(short, value_name = "FILE", default_value = "perf.data")]
-    input: PathBuf,
+    input: Vec<PathBuf>,
 
     /// Write to FILE [default: standard output, or with --protobuf report_sample.trace]
     #[arg(short, value_name = "FILE")]
@@ -54,13 +54,7 @@ pub struct Args {
     remove_unknown_kernel_symbols: bool,
 
     #[command(flatten)]
-    symbols: SymbolArgs,
-
-    #[command(flatten)]
-    proguard: ProguardArgs,
-
-    #[command(flatten)]
-    filter: FilterArgs,
+    reading: ReadingArgs,
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
@@ -73,7 +67,8 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         });
     }
     let path = args.output.as_deref().or(args.protobuf.then_some(Path::new("report_sample.trace")));
-    output::check_apart(path, &args.input)?;
+    let input = last_input(&args.input);
+    output::check_apart(path, input)?;
     let config = Config {
         as_protobuf: args.protobuf,
         shows_callchain: args.show_callchain,
@@ -82,17 +77,9 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         drops_unnamed_kernel: args.remove_unknown_kernel_symbols,
         max_gap: args.remove_gaps,
     };
-    let options = Options {
-        symbols: args.symbols.options(),
-        naming: Naming {
-            unknown: UnknownName::MarkedAddress,
-            proguard: args.proguard.read()?,
-            ..Naming::default()
-        },
-        filter: args.filter.filter()?,
-        ..Options::default()
-    };
-    let mut profile = Profile::open(&args.input, options)?;
+    let mut options = args.reading.options()?;
+    options.naming.unknown = UnknownName::MarkedAddress;
+    let mut profile = Profile::open(input, options)?;
     let write = |out: &mut dyn Write| samples::write(&mut profile, config, out);
     if args.protobuf {
         output::write_bytes(path, out, write)

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use regex_lite::Regex;
 
-use super::input::{FilterArgs, HeapArgs, ProguardArgs, SymbolArgs};
+use super::input::{HeapArgs, ReadingArgs};
 use super::values;
 use crate::profile::shaped::{Config, OffCpuMode, ThreadPool};
-use crate::profile::{Detail, Naming, Options};
+use crate::profile::{Detail, Options};
 
 /// Where the NDK's scripts gather a recording's binaries.
 const BINARY_CACHE: &str = "binary_cache";
@@ -61,13 +61,7 @@ pub struct ShapeArgs {
     event_filter: Option<String>,
 
     #[command(flatten)]
-    symbols: SymbolArgs,
-
-    #[command(flatten)]
-    proguard: ProguardArgs,
-
-    #[command(flatten)]
-    filter: FilterArgs,
+    reading: ReadingArgs,
 
     #[command(flatten)]
     heap: HeapArgs,
@@ -77,20 +71,15 @@ impl ShapeArgs {
     /// Functions without a symbol are named by their address, and no lines are looked up unless
     /// for `--inline`. A view that wants otherwise changes `options`.
     pub fn config(self) -> Result<Config> {
-        let mut symbols = self.symbols.options();
+        let detail = if self.inline { Detail::InlinedCalls } else { Detail::Symbols };
+        let mut options = Options { detail, heap: self.heap.choice(), ..self.reading.options()? };
         let cache = Path::new(BINARY_CACHE);
-        if symbols.symfs.is_none() && cache.is_dir() {
+        if options.symbols.symfs.is_none() && cache.is_dir() {
             log::debug!("looking for binaries in ./{BINARY_CACHE}");
-            symbols.symfs = Some(cache.to_owned());
+            options.symbols.symfs = Some(cache.to_owned());
         }
         Ok(Config {
-            options: Options {
-                symbols,
-                naming: Naming { proguard: self.proguard.read()?, ..Naming::default() },
-                filter: self.filter.filter()?,
-                detail: if self.inline { Detail::InlinedCalls } else { Detail::Symbols },
-                heap: self.heap.choice(),
-            },
+            options,
             shows_art_frames: self.show_art_frames,
             removed_methods: self.remove_method,
             thread_pools: self.aggregate_threads,

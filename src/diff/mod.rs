@@ -51,6 +51,14 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// `totals` are of two inputs: the base, and then the new one.
     pub fn new(totals: &'a Totals, config: &'a Config) -> Result<Comparison<'a>> {
+        let inputs = || totals.catalog.inputs.iter().map(|input| &input.facts);
+        if let Some(flat) = inputs().find(|facts| !facts.has_stacks()) {
+            ensure!(
+                !config.shows_children || !inputs().any(|facts| facts.has_stacks()),
+                "{} has no call stacks to compare for --children; record both with -g",
+                flat.name
+            );
+        }
         // That a heap holds nothing is a finding.
         let is_heap = are_heaps(totals);
         let events = totals.catalog.events.iter().map(|(event, _)| event);

@@ -10,6 +10,8 @@ mod spec;
 mod tracepoints;
 mod tracing_data;
 
+use crate::sort;
+
 pub use self::{
     builtin::builtin_name,
     catalog::Catalog,
@@ -26,7 +28,7 @@ fn entries(folder: &std::path::Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> =
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort_unstable();
+    sort::ascending(&mut names);
     names
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::format::Format;
 use super::{EventType, entries};
 use crate::perfdata::event_type::TRACEPOINT;
+use crate::sort;
 
 /// Where tracepoints are looked up.
 pub enum Tracepoints {
@@ -65,7 +66,7 @@ impl Tracepoints {
             let found = entries(&folder).into_iter().filter(readable);
             names.extend(found.map(|name| format!("{system}:{name}")));
         }
-        names.sort_unstable();
+        sort::ascending(&mut names);
         Ok(names)
     }
 

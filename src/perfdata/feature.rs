@@ -69,6 +69,24 @@ impl MetaInfo {
         self.get(key) == Some("true")
     }
 
+    /// The counts in a value such as `lost=3,cut=0`.
+    pub fn counts(&self, key: &str) -> impl Iterator<Item = (&str, u64)> {
+        let entries = self.get(key).into_iter().flat_map(|value| value.split(','));
+        entries
+            .filter_map(|it| it.split_once('='))
+            .filter_map(|(name, count)| Some((name, count.parse().ok()?)))
+    }
+
+    /// One of the recorder's counts of what it kept, cut and lost.
+    pub fn record_stat(&self, name: &str) -> u64 {
+        self.counts("record_stat").find(|it| it.0 == name).map_or(0, |(_, count)| count)
+    }
+
+    /// The samples that the recorder itself had no room for. No record tells of those.
+    pub fn dropped_samples(&self) -> u64 {
+        self.record_stat("userspace_lost_samples")
+    }
+
     pub fn set(&mut self, key: &str, value: impl ToString) {
         self.0.insert(key.to_owned(), value.to_string());
     }

@@ -7,8 +7,10 @@ use std::fs::File;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Attr, BuildIdEntry, CpuMode, Feature, Features, FileSymbols, Recording, Writer, encode, kind,
+    Attr, BuildIdEntry, CpuMode, Feature, Features, FileSymbols, MetaInfo, Recording, Writer,
+    encode, kind,
 };
+use crate::sort;
 
 /// Writes the records of all `inputs` to `output`, one file after another.
 pub fn merge(inputs: &[Recording], output: File) -> Result<()> {
@@ -79,7 +81,7 @@ fn check_alike(a: &Recording, b: &Recording) -> Result<()> {
             .map(|it| (it.to_string(), input.features.string(it)));
         let meta = META_KEYS.map(|key| (key.to_owned(), input.meta.get(key).map(str::to_owned)));
         let mut events: Vec<_> = input.meta.get("event_type_info").unwrap_or("").lines().collect();
-        events.sort_unstable();
+        sort::ascending(&mut events);
         [&strings[..], &meta, &[("events".to_owned(), Some(events.join(";")))]].concat()
     };
     for ((what, of_a), (_, of_b)) in facts(a).into_iter().zip(facts(b)) {
@@ -111,7 +113,7 @@ fn merge_features(inputs: &[Recording]) -> Result<Features> {
         }
     }
     if features.get(Feature::META_INFO).is_some() {
-        features.set(Feature::META_INFO, inputs[0].meta.encode());
+        features.set(Feature::META_INFO, merge_meta(inputs).encode());
     }
 
     // A path maps to `None` once the inputs are found to disagree about it.
@@ -136,6 +138,23 @@ fn merge_features(inputs: &[Recording]) -> Result<Features> {
     files.into_values().flatten().for_each(|file| file.encode(&mut section));
     features.set(Feature::FILE2, section);
     Ok(features)
+}
+
+/// The first input's facts, with the counts of all.
+fn merge_meta(inputs: &[Recording]) -> MetaInfo {
+    let mut meta = inputs[0].meta.clone();
+    for key in ["record_stat", "incomplete_stacks"] {
+        let mut sums: Vec<(&str, u64)> = Vec::new();
+        for (name, count) in inputs.iter().flat_map(|input| input.meta.counts(key)) {
+            match sums.iter_mut().find(|sum| sum.0 == name) {
+                Some((_, sum)) => *sum = sum.saturating_add(count),
+                None => sums.push((name, count)),
+            }
+        }
+        let sums: Vec<_> = sums.iter().map(|(name, sum)| format!("{name}={sum}")).collect();
+        meta.set(key, sums.join(","));
+    }
+    meta
 }
 
 fn combine<T>(
@@ -181,6 +200,6 @@ fn merge_symbols(mut a: FileSymbols, b: FileSymbols) -> Option<FileSymbols> {
         added.push(symbol);
     }
     a.symbols.extend(added);
-    a.symbols.sort_by_key(|symbol| symbol.start);
+    sort::by_key(&mut a.symbols, |symbol| symbol.start);
     Some(a)
 }

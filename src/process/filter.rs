@@ -46,6 +46,8 @@ pub struct SampleFilter {
     pub times: Option<TimeRanges>,
     /// Whether a name is admitted for a process, and for a thread.
     verdicts: Memo<ThreadName, [bool; 2]>,
+    /// Whether any sample has been refused, and whether any has been admitted.
+    outcomes: [bool; 2],
 }
 
 impl SampleFilter {
@@ -62,27 +64,33 @@ impl SampleFilter {
 
     #[inline]
     pub fn admits(&mut self, sample: &Sample, processes: &Processes) -> bool {
-        self.cpus.admits(|&cpu| cpu == sample.cpu)
+        let is_admitted = self.cpus.admits(|&cpu| cpu == sample.cpu)
             && self.pids.admits(|&pid| pid == sample.pid)
             && self.tids.admits(|&tid| tid == sample.tid)
             && self
                 .times
                 .as_ref()
                 .is_none_or(|times| times.contain(sample.pid, sample.tid, sample.time))
-            && self.admits_names(sample, processes)
+            && self.admits_names(sample, processes);
+        self.outcomes[usize::from(is_admitted)] = true;
+        is_admitted
+    }
+
+    pub fn has_refused_all(&self) -> bool {
+        self.outcomes == [true, false]
     }
 
     fn admits_names(&mut self, sample: &Sample, processes: &Processes) -> bool {
         let selections = [&self.process_names, &self.thread_names];
-        [sample.pid, sample.tid].into_iter().enumerate().all(|(which, id)| {
+        let name = |which| match which {
+            0 => processes.process_name(sample.pid),
+            _ => processes.find(sample.tid).map(|thread| thread.name),
+        };
+        (0..2).all(|which| {
             selections[which].is_everything()
-                || processes.find(id).is_some_and(|thread| {
-                    let judge = || {
-                        selections.map(|it| {
-                            it.admits(|regex| regex.is_match(processes.name(thread.name)))
-                        })
-                    };
-                    self.verdicts.get(thread.name, judge)[which]
+                || name(which).is_some_and(|name| {
+                    let matches = |regex: &Regex| regex.is_match(processes.name(name));
+                    self.verdicts.get(name, || selections.map(|it| it.admits(matches)))[which]
                 })
         })
     }

@@ -33,6 +33,8 @@ pub struct Thread {
 struct Process {
     space: AddressSpace,
     thread_count: u32,
+    /// What the main thread was called, if it has exited before the others.
+    last_name: Option<ThreadName>,
 }
 
 /// The state of the machine at one point in a recording.
@@ -87,6 +89,11 @@ impl Processes {
         self.threads.get(&tid).copied()
     }
 
+    /// What process `pid` is called, if it is alive.
+    pub fn process_name(&self, pid: u32) -> Option<ThreadName> {
+        self.find(pid).map(|main| main.name).or_else(|| self.processes.get(&pid)?.last_name)
+    }
+
     fn begin_thread(&mut self, pid: u32, tid: u32) -> Thread {
         if let Some(earlier_owner) = self.find(tid) {
             self.exit(earlier_owner.pid, tid);
@@ -95,7 +102,7 @@ impl Processes {
             // The idle task is in no `/proc`, so no record names it.
             (0, 0) => self.names.intern_ref("swapper"),
             _ if pid == tid => self.names.intern_ref("unknown"),
-            _ => self.thread(pid, pid).name,
+            _ => self.process_name(pid).unwrap_or_else(|| self.thread(pid, pid).name),
         };
         self.processes.entry(pid).or_default().thread_count += 1;
         *self.threads.entry(tid).or_insert(Thread { pid, name })
@@ -142,10 +149,13 @@ impl Processes {
     }
 
     fn exit(&mut self, pid: u32, tid: u32) {
-        if self.find(tid).is_some_and(|thread| thread.pid == pid) {
+        if let Some(thread) = self.find(tid).filter(|thread| thread.pid == pid) {
             self.threads.remove(&tid);
             let process = self.processes.entry(pid).or_default();
             process.thread_count -= 1;
+            if pid == tid {
+                process.last_name = Some(thread.name);
+            }
             if process.thread_count == 0 {
                 self.processes.remove(&pid);
             }

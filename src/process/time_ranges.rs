@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
+use crate::sort;
 use crate::text;
 
 /// When samples are wanted: everywhere, in given processes, and in given threads.
@@ -102,7 +103,7 @@ impl Timeline {
     /// Ends an open range, and joins those that overlap so that a search can find them.
     fn close(&mut self) {
         self.ranges.extend(self.open_since.take().map(|start| start..u64::MAX));
-        self.ranges.sort_by_key(|range| range.start);
+        sort::by_key(&mut self.ranges, |range| range.start);
         self.ranges.dedup_by(|later, kept| {
             let overlaps = later.start <= kept.end;
             if overlaps {

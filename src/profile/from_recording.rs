@@ -63,6 +63,7 @@ pub(super) fn read(
     if walker.joins() {
         look_ahead(recording, resolver, filter, &mut walker)?;
     }
+    visit(&mut resolver.tables, Item::Lost(recording.meta.dropped_samples()))?;
     let mut counts = Counts::new(recording);
     let (mut failure, is_from_linux_perf) = (None, recording.is_from_linux_perf());
     recording.visit(|raw| {

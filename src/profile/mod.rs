@@ -5,6 +5,7 @@ mod from_recording;
 mod from_trace;
 pub mod heap;
 mod java;
+mod missing;
 mod resolver;
 #[cfg(feature = "views")]
 pub mod shaped;
@@ -18,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::arch::Arch;
 use crate::bytes::Bytes;
-use crate::perfdata::{self, MetaInfo, Recording, Source, UnwindingResult};
+use crate::perfdata::{self, MetaInfo, Recording, SampleType, Source, UnwindingResult};
 use crate::process::{SampleFilter, ThreadName};
 use crate::symbols::SymbolOptions;
 use crate::trace;
@@ -185,6 +186,24 @@ impl Facts {
         self.meta.is_true("trace_offcpu")
     }
 
+    /// The event whose samples begin off-CPU time, if that was traced.
+    pub fn off_cpu_event(&self) -> Result<Option<usize>> {
+        let missing = || {
+            format!(
+                "{} says that it traces off-CPU time, but has no sched:sched_switch event",
+                self.name
+            )
+        };
+        let find = || self.events.iter().position(EventInfo::is_sched_switch).with_context(missing);
+        self.has_off_cpu_time().then(find).transpose()
+    }
+
+    /// Whether samples may have callers. A trace does not say, so it may.
+    pub fn has_stacks(&self) -> bool {
+        let stacks = SampleType::CALLCHAIN | SampleType::STACK_USER;
+        self.events.iter().any(|it| it.attr.is_none_or(|attr| attr.sample_type.intersects(stacks)))
+    }
+
     /// When the recording ended, in seconds since 1970.
     pub fn timestamp(&self) -> Option<u64> {
         self.meta.get("timestamp")?.parse().ok()
@@ -235,6 +254,11 @@ impl Profile {
         } else {
             let recording = Recording::from_source(source, name.clone())?;
             resolver.prepare_for(&recording).with_context(cannot_read)?;
+            let has_cpu = |it: &perfdata::Event| it.attr.sample_type.contains(SampleType::CPU);
+            ensure!(
+                filter.cpus.is_everything() || recording.events.iter().all(has_cpu),
+                "{name} does not say what CPU a sample was on; Linux perf needs --sample-cpu for that"
+            );
             let clock = recording.meta.get("clockid").unwrap_or("perf");
             if let Some(wanted) = filter.times.as_ref().map(|times| &times.clock) {
                 ensure!(
@@ -318,10 +342,13 @@ impl Profile {
         (&self.facts, &mut self.resolver.tables)
     }
 
-    /// Says which libraries went without names and what to do about it, worst first.
-    pub fn warn_of_missing_symbols(&self) {
+    /// Says, after reading, what the view will lack and what to do about it.
+    pub fn warn_of_shortfalls(&self) {
+        if self.filter.has_refused_all() {
+            log::warn!("the filters drop every sample of {}", self.facts.name);
+        }
         if matches!(self.input, Input::Recording(_)) {
-            self.resolver.tables.warn_of_missing_symbols();
+            missing::warn(&self.resolver.tables, self.resolver.wants_lines());
         }
     }
 }

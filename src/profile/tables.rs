@@ -3,12 +3,9 @@
 use std::ops::Index;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
 use crate::binary::{self, ProguardMap};
 use crate::demangle::demangle;
 use crate::intern::{Interner, Memo, handle};
-use crate::perfdata::FileKind;
 use crate::process::Processes;
 use crate::symbols::{Libraries, LibraryId, Location, Mapping};
 use crate::text;
@@ -221,38 +218,13 @@ impl Tables {
         self.add_name(&name)
     }
 
+    pub(super) fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter().map(|(_, frame)| frame)
+    }
+
     /// What reports call `library`.
     pub fn library_name(&mut self, library: LibraryId) -> NameId {
         self.names.intern_ref(self.libraries[library].display_name())
-    }
-
-    pub(super) fn warn_of_missing_symbols(&self) {
-        // Callers that do not drain our standard error would hang on a wall of these.
-        const MOST_WARNINGS: usize = 8;
-        let mut nameless: FxHashMap<LibraryId, usize> = FxHashMap::default();
-        for (_, frame) in self.frames.iter() {
-            *nameless.entry(frame.mapped).or_default() += usize::from(frame.symbol.is_none());
-        }
-        let mut worst_first: Vec<_> = nameless.into_iter().collect();
-        worst_first.sort_by_key(|&(id, count)| (std::cmp::Reverse(count), id));
-        let mut warnings = worst_first.into_iter().filter_map(|(id, count)| {
-            let library = &self.libraries[id];
-            let is_unnamed = || library.kind == FileKind::Elf && count > 0 && self.libraries.symbols(id).next().is_none();
-            match (self.libraries.refusal(id), library.build_id) {
-                (Some(refusal), _) if count > 0 || self.libraries.finder().has_user_folders() => Some(format!("{refusal}; pass --symdir a folder that holds the right file")),
-                (None, Some(build_id)) if is_unnamed() && library.path != "[vdso]" => Some(format!(
-                    "{} has no symbols for {count} addresses; pass --symdir a folder that holds its unstripped file, with build id {build_id}",
-                    library.path
-                )),
-                _ => None,
-            }
-        });
-        warnings.by_ref().take(MOST_WARNINGS).for_each(|warning| log::warn!("{warning}"));
-        let rest: Vec<String> = warnings.collect();
-        rest.iter().for_each(|warning| log::debug!("{warning}"));
-        if !rest.is_empty() {
-            log::warn!("{} more files lack symbols; --log debug names them", rest.len());
-        }
     }
 }
 

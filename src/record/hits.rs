@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::binary::parse_perf_map;
 use crate::perfdata::{BuildIdEntry, Feature, Features, FileKind, FileSymbols, RecordedSymbol};
 use crate::profile::{Resolver, SymbolId};
+use crate::sort;
 use crate::symbols::{Layout, LibraryId};
 use crate::sys::procfs;
 use crate::text;
@@ -187,7 +188,7 @@ impl Hits {
             }
             if *saved != Some(entry.symbols.len()) {
                 let mut symbols = entry.symbols[saved.unwrap_or(0)..].to_vec();
-                symbols.sort_unstable_by_key(|symbol| symbol.start);
+                sort::by_key(&mut symbols, |symbol| symbol.start);
                 FileSymbols {
                     symbols,
                     path: entry.path.clone(),

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::build_id::BuildId;
 use crate::collect::Event;
 use crate::perfdata::AttrFlags;
+use crate::sort;
 use crate::symbols::{KERNEL_PATH, running_kernel_build_id};
 use crate::sys::android::Android;
 use crate::sys::{Setting, sysctl, system};
@@ -98,7 +99,7 @@ fn modules() -> Vec<Region> {
     // A module's size includes its data, which newer kernels put elsewhere. In order of address,
     // each module's code is mapped over what the one before claims too much.
     let mut modules: Vec<Region> = list.lines().filter_map(module).collect();
-    modules.sort_by_key(|module| module.start);
+    sort::by_key(&mut modules, |module| module.start);
     modules
 }
 

@@ -88,10 +88,10 @@ pub fn run(
         _ if config.control.delay.is_zero() => session.resume()?,
         _ => {}
     }
+    let began = Instant::now();
     workload.iter_mut().try_for_each(Workload::start)?;
     file.iter_mut().try_for_each(RecordFile::commit)?;
 
-    let began = Instant::now();
     let recorded = session.record(&mut config.control, signals, workload.as_mut(), out);
     let seconds = began.elapsed().as_secs_f64();
     let stopped = session.events.disable();
@@ -116,7 +116,7 @@ pub fn run(
 
 fn set_cpu_percent(percent: u32) -> Result<Option<Setting>> {
     const NAME: &str = "kernel.perf_cpu_time_max_percent";
-    let Some(old) = sysctl(NAME).filter(|&old| old != percent.into()) else { return Ok(None) };
+    let Some(old) = sysctl(NAME).filter(|&old| old != i64::from(percent)) else { return Ok(None) };
     let setting = Setting::change(
         Path::new("/proc/sys/kernel/perf_cpu_time_max_percent"),
         &percent.to_string(),

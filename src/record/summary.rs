@@ -7,6 +7,7 @@ use super::chains::Shortfall;
 use super::drain::Drain;
 use super::intake::Intake;
 use crate::perfdata::{Feature, Features, MetaInfo};
+use crate::text::with_commas;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Summary {
@@ -29,14 +30,6 @@ fn names(shortfall: Shortfall) -> (&'static str, &'static str) {
         Shortfall::NoMapping => ("no_mapping", "code in no known file"),
         Shortfall::UnreadableBinary => ("unreadable_binary", "binary not readable"),
         Shortfall::NoStack => ("no_stack", "stack not mapped, as in exec and exit"),
-    }
-}
-
-/// `1,234,567`
-fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }
 
@@ -91,26 +84,26 @@ impl Summary {
     /// The closing line, which scripts read.
     pub fn log(&self) {
         let lost = self.lost();
-        let mut line = format!("Samples recorded: {}", grouped(self.samples));
+        let mut line = format!("Samples recorded: {}", with_commas(self.samples));
         if self.cut > 0 {
-            line += &format!(" ({} with truncated stacks)", grouped(self.cut));
+            line += &format!(" ({} with truncated stacks)", with_commas(self.cut));
         }
-        line += &format!(". Samples lost: {}", grouped(lost));
+        line += &format!(". Samples lost: {}", with_commas(lost));
         if lost > 0 {
             line += &format!(
                 " (kernelspace: {}, userspace: {})",
-                grouped(self.lost_in_kernel),
-                grouped(self.dropped)
+                with_commas(self.lost_in_kernel),
+                with_commas(self.dropped)
             );
         }
         let causes: Vec<_> = self
             .causes()
-            .map(|((_, words), count)| format!("{words}: {}", grouped(count)))
+            .map(|((_, words), count)| format!("{words}: {}", with_commas(count)))
             .collect();
         if !causes.is_empty() {
             line += &format!(
                 ". Incomplete stacks: {} ({})",
-                grouped(self.shortfalls.values().sum()),
+                with_commas(self.shortfalls.values().sum()),
                 causes.join("; ")
             );
         }

@@ -12,6 +12,7 @@ use super::{Direction, Style, Table};
 use crate::events::Field;
 use crate::intern::{Handle, Interner, Memo};
 use crate::profile::{Addresses, EventInfo, FrameId, Item, NameId, Profile, Tables};
+use crate::sort;
 
 /// The tracepoints. Linux 6.1 folded each `_node` one into its plain twin.
 pub const ALLOCATIONS: [&str; 4] =
@@ -275,7 +276,7 @@ impl Slab<'_> {
             _ => self.number(b, key).cmp(&self.number(a, key)),
         };
         let mut rows: Vec<RowId> = self.keys.iter().map(|(row, _)| row).collect();
-        rows.sort_unstable_by(|&a, &b| {
+        sort::by(&mut rows, |&a, &b| {
             keys.iter().fold(Ordering::Equal, |order, &key| order.then_with(|| compare(a, b, key)))
         });
 

@@ -67,6 +67,10 @@ pub struct NameFilter {
 }
 
 impl NameFilter {
+    fn chooses(&self) -> bool {
+        [&self.threads, &self.libraries, &self.symbols].iter().any(|names| !names.is_empty())
+    }
+
     fn allows_thread(&self, name: ThreadName, tables: &Tables) -> bool {
         self.threads.is_empty() || is_among(&self.threads, tables.processes.name(name))
     }
@@ -125,7 +129,7 @@ impl Config {
 /// Reads `profile` and prints a table for each of its events.
 pub fn report(profile: &mut Profile, config: &Config, out: &mut dyn Write) -> Result<()> {
     let tally = tally::count(profile, config)?;
-    profile.warn_of_missing_symbols();
+    profile.warn_of_shortfalls();
     let (facts, tables) = profile.parts();
     // Off-CPU samples are shown as part of the other events.
     let is_shown = |event: &EventInfo| {
@@ -134,6 +138,15 @@ pub fn report(profile: &mut Profile, config: &Config, out: &mut dyn Write) -> Re
     let shown = facts.events.iter().enumerate().filter(|(_, event)| is_shown(event));
     let sections: Vec<_> =
         shown.map(|(index, event)| (event, Rows::new(&tally, index, tables, config))).collect();
+    if config.shows_children && !config.shows_branches && !facts.has_stacks() {
+        log::warn!(
+            "{} has no call stacks, so no function has children; record with -g",
+            facts.name
+        );
+    }
+    if config.only.chooses() && sections.iter().all(|(_, rows)| rows.shown().next().is_none()) {
+        log::warn!("no row is left; --comms, --dsos and --symbols take whole names and paths");
+    }
     match &config.format {
         Format::Json => json::print(facts, &sections, tables, config, out)?,
         Format::Table(style) => print_tables(facts, &sections, tables, config, style, out)?,

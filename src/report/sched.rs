@@ -11,6 +11,7 @@ use super::graph::percent;
 use super::{Style, Table};
 use crate::events::Field;
 use crate::profile::{Addresses, EventInfo, Item, Profile, Sample, Tables};
+use crate::sort;
 use crate::text;
 
 pub const EVENT: &str = "sched:sched_stat_runtime";
@@ -195,9 +196,9 @@ impl Runtimes {
         let is_tracer =
             |it: &Process| self.tracer.map_or(it.name == "simpleperf", |pid| pid == it.pid);
         let mut processes: Vec<_> = processes.into_values().filter(|it| !is_tracer(it)).collect();
-        processes.sort_unstable_by_key(|process| (Reverse(process.runtime), process.pid));
+        sort::by_key(&mut processes, |process| (Reverse(process.runtime), process.pid));
         for process in &mut processes {
-            process.threads.sort_unstable_by_key(|&(tid, thread)| (Reverse(thread.runtime), tid));
+            sort::by_key(&mut process.threads, |&(tid, thread)| (Reverse(thread.runtime), tid));
         }
         processes
     }

@@ -1,6 +1,6 @@
 //! Summing samples by thread and stack, before any name is looked at.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::{Config, SortKey};
@@ -112,14 +112,10 @@ impl OffCpuClock {
 
 pub fn count(profile: &mut Profile, config: &Config) -> Result<Tally> {
     let facts = &profile.facts;
-    let sched_switch = facts.events.iter().position(|event| event.is_sched_switch());
-    ensure!(
-        sched_switch.is_some() || !facts.has_off_cpu_time(),
-        "{} says that it traces off-CPU time, but has no sched:sched_switch event",
-        facts.name
-    );
-    let mut off_cpu = sched_switch.filter(|_| facts.has_off_cpu_time()).map(|sched_switch| {
-        OffCpuClock { sched_switch, event_count: facts.events.len(), waiting: FxHashMap::default() }
+    let mut off_cpu = facts.off_cpu_event()?.map(|sched_switch| OffCpuClock {
+        sched_switch,
+        event_count: facts.events.len(),
+        waiting: FxHashMap::default(),
     });
     let (by_pid, by_tid) =
         (config.keys.contains(&SortKey::Pid), config.keys.contains(&SortKey::Tid));

@@ -142,6 +142,9 @@ impl Session<'_> {
         counters.disable()?;
         let elapsed = began.elapsed();
         let status = workload.as_mut().and_then(Workload::stop);
+        if config.interval.is_some_and(|interval| elapsed < interval) {
+            log::warn!("the run ended within its first interval, so there is nothing to print");
+        }
 
         let totals = counters.read()?;
         self.coverage.add(counters.groups(), &totals);

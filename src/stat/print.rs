@@ -1,15 +1,17 @@
 //! A report as text, CSV or JSON.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Write};
 use std::rc::Rc;
 
 use super::Config;
 use super::comments::Comment;
 use super::rows::{Report, Row, Status};
 use crate::collect::Counter;
+use crate::csv;
 use crate::events::EventSpec;
+use crate::json::{self, Object, array};
 use crate::sys::Reading;
-use crate::{csv, json};
+use crate::text::with_commas;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -57,13 +59,6 @@ fn count_cell(row: &Row, format: Format) -> String {
         _ if row.spec.event.is_clock() => format!("{:.6}(ms)", row.count as f64 / 1e6),
         _ if format == Format::Csv => row.count.to_string(),
         _ => with_commas(row.count),
-    }
-}
-
-fn with_commas(number: u64) -> String {
-    match (number / 1000, number % 1000) {
-        (0, rest) => rest.to_string(),
-        (thousands, rest) => format!("{},{rest:03}", with_commas(thousands)),
     }
 }
 
@@ -155,31 +150,6 @@ fn comma_separated(page: &mut String, report: &Report, config: &Config) -> fmt::
         writeln!(page, "Mean of,{runs},runs,{deviation:.6},seconds stddev,")?;
     }
     Ok(())
-}
-
-/// A JSON object that is being written.
-#[derive(Default)]
-struct Object(Vec<String>);
-
-impl Object {
-    fn with(self, key: &str, value: impl Display) -> Object {
-        self.with_any(key, Some(value))
-    }
-
-    fn with_any(mut self, key: &str, value: Option<impl Display>) -> Object {
-        self.0.extend(value.map(|value| format!("\"{key}\":{value}")));
-        self
-    }
-}
-
-impl Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{{{}}}", self.0.join(","))
-    }
-}
-
-fn array(objects: impl Iterator<Item = Object>) -> String {
-    format!("[{}]", objects.map(|object| object.to_string()).collect::<Vec<_>>().join(","))
 }
 
 fn json_line(page: &mut String, report: &Report, config: &Config) -> fmt::Result {

@@ -10,6 +10,7 @@ use clap::ValueEnum;
 use super::comments::Comment;
 use crate::collect::{Counter, Counters, Thread};
 use crate::events::EventSpec;
+use crate::sort;
 use crate::sys::Scope;
 
 /// Which rows a report has, and in which order.
@@ -139,7 +140,7 @@ impl Report {
         let events: Vec<_> = groups
             .flat_map(|(i, group)| group.events.iter().map(move |e| (Rc::new(e.spec.clone()), i)))
             .collect();
-        counters.sort_by_key(|counter| counter.event);
+        sort::by_key(&mut counters, |counter| counter.event);
 
         let mut sums = BTreeMap::new();
         for counter in &counters {
@@ -222,7 +223,7 @@ fn sort(rows: &mut [Row], keys: &[SortKey]) {
         *total = total.saturating_add(row.count);
     }
     let total = |row: &Row| per_thread.get(&(row.event, row.tid()));
-    rows.sort_by(|a, b| {
+    sort::by(rows, |a, b| {
         let threads = a.thread.as_ref().zip(b.thread.as_ref());
         let by = |key: &SortKey| match key {
             SortKey::Count => b.count.cmp(&a.count),

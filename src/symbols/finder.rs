@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::KERNEL_PATH;
 use crate::binary::Elf;
 use crate::build_id::BuildId;
+use crate::sort;
 use crate::text;
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
@@ -176,7 +177,7 @@ pub fn visit_binaries(folder: &Path, mut visit: impl FnMut(Binary)) {
         let is_new = folder.canonicalize().is_ok_and(|real| seen.insert(real));
         let Some(entries) = folder.read_dir().ok().filter(|_| is_new) else { continue };
         let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-        paths.sort();
+        sort::ascending(&mut paths);
         for path in paths {
             let name = path_text(&path);
             if path.is_dir() {

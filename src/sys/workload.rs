@@ -5,6 +5,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
@@ -72,7 +73,7 @@ impl Workload {
         let mut errno = [0; 4];
         if self.exec_error.read_exact(&mut errno).is_ok() {
             let error = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
-            bail!("cannot run '{program}': {error}");
+            bail!("cannot run '{program}': {error}{}", likely_slip(program).unwrap_or_default());
         }
         Ok(())
     }
@@ -113,4 +114,15 @@ impl Drop for Workload {
 /// The code that a shell would give for `status`: 128 plus the signal, if one ended the process.
 pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
+
+/// An option's optional value that was taken for the command, or a program that is not on the PATH.
+fn likely_slip(program: &str) -> Option<String> {
+    let meant = match program {
+        "table" | "html" | "flamegraph" => "--report=",
+        _ if program.parse::<u8>().is_ok() => "-z=",
+        _ if !program.contains('/') && Path::new(program).is_file() => "./",
+        _ => return None,
+    };
+    Some(format!("; did you mean {meant}{program}?"))
 }

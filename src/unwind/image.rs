@@ -10,6 +10,7 @@ use super::rule::Rule;
 use crate::arch::Arch;
 use crate::binary::{Elf, apk};
 use crate::bytes::Bytes;
+use crate::sort;
 use crate::symbols::{Binary, Libraries, Mapping};
 use crate::text;
 
@@ -51,7 +52,7 @@ impl Image {
             binaries = vec![Rc::new(Binary { elf, path: entry.name })];
             archive_offset = Some(entry.offset);
         }
-        binaries.sort_by_key(|binary| binary.elf.is_debug_only());
+        sort::by_key(&mut binaries, |binary| binary.elf.is_debug_only());
         let arch = binaries.first()?.elf.arch()?;
         let files = binaries.into_iter().map(|binary| File { binary, tables: Default::default() });
         Some(Image { arch, files: files.collect(), archive_offset })

@@ -11,6 +11,7 @@ use std::num::NonZeroU64;
 use rustc_hash::FxHashMap;
 
 use super::{Chain, Ending};
+use crate::sort;
 
 /// The most frames to keep for the threads, and again for closed gaps: 3 MiB each.
 const FRAME_BUDGET: usize = 1 << 17;
@@ -152,7 +153,7 @@ impl Joiner {
         if self.thread_frame_count > FRAME_BUDGET {
             let mut by_age: Vec<_> =
                 self.threads.iter().map(|(&tid, thread)| (thread.last_seen, tid)).collect();
-            by_age.sort_unstable();
+            sort::ascending(&mut by_age);
             by_age[..by_age.len() / 2].iter().for_each(|&(_, tid)| self.forget(tid));
         }
     }

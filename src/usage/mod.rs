@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::sort;
 use crate::sys::{Key, Signals, Terminal, system, wait_readable};
 use history::History;
 use interval::{Dropped, Figure, Interval, Row, Subject};
@@ -113,7 +114,7 @@ impl Meter<'_> {
         let mut tasks = rows.split_off(first_task);
         rows.retain(|(row, _)| self.config.per_core || row.subject == Subject::System);
         tasks.retain(|&(_, weight)| !is_ranking || weight > 0.0);
-        tasks.sort_by(|a, b| b.1.total_cmp(&a.1));
+        sort::by(&mut tasks, |a, b| b.1.total_cmp(&a.1));
         let id = |row: &Row| if let Subject::Task(id, _) = row.subject { id } else { (0, None) };
         let processes = tasks.iter().filter(|(row, _)| id(row).1.is_none());
         for process in processes.take(if is_ranking { self.config.busiest } else { usize::MAX }) {

@@ -23,3 +23,10 @@ fn a_usage_error_is_one_line_that_names_the_cause() {
         assert_has!(message, cause);
     }
 }
+
+#[test]
+fn a_likely_slip_gets_a_tip() {
+    let dir = Scratch::new();
+    dir.write("run.data", "");
+    assert_has!(dir.fails("report run.data"), "give `-i run.data`. Try `simpleperf help report`.");
+}

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::process::ThreadName;
 use crate::profile::Sample;
+use crate::sort;
 
 struct Gap {
     len: u64,
@@ -65,7 +66,7 @@ impl Gaps {
     pub fn threads(&self) -> Vec<(u32, u32, ThreadName)> {
         let mut threads: Vec<_> =
             self.threads.iter().map(|(&(pid, tid), thread)| (pid, tid, thread.name)).collect();
-        threads.sort_unstable();
+        sort::ascending(&mut threads);
         threads
     }
 }

@@ -107,6 +107,6 @@ fn write_to(mut sink: impl Sink, profile: &mut Profile, config: Config) -> Resul
         }
         Ok(())
     })?;
-    profile.warn_of_missing_symbols();
+    profile.warn_of_shortfalls();
     sink.finish(samples, lost, &gaps, profile.parts().1)
 }

@@ -205,11 +205,6 @@ impl Heap {
 }
 
 fn warnings(recording: &Recording, ledger: &Ledger) -> Vec<String> {
-    let stat = |key: &str| {
-        let mut entries =
-            recording.meta.get("record_stat").into_iter().flat_map(|it| it.split(','));
-        entries.find_map(|it| it.strip_prefix(key)?.strip_prefix('=')?.parse::<u64>().ok())
-    };
     let mut warnings = Vec::new();
     if ledger.stop.is_none() {
         warnings.push("the recording is unfinished, so blocks freed late look unreleased".into());
@@ -219,10 +214,10 @@ fn warnings(recording: &Recording, ledger: &Ledger) -> Vec<String> {
             "{lost} records were lost: allocations are missing, and a lost free looks like a leak"
         ));
     }
-    if let Some(dropped @ 1..) = stat("userspace_lost_samples") {
+    if let dropped @ 1.. = recording.meta.dropped_samples() {
         warnings.push(format!("{dropped} sampled blocks were dropped, so the figures are too low"));
     }
-    if let Some(cut @ 1..) = stat("userspace_truncated_stack_samples") {
+    if let cut @ 1.. = recording.meta.record_stat("userspace_truncated_stack_samples") {
         warnings
             .push(format!("{cut} stacks were cut short to keep up, and may lack outer callers"));
     }

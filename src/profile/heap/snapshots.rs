@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::Choice;
 use super::ledger::Ledger;
+use crate::sort;
 
 /// Growth over fewer says too little.
 const FEWEST_FOR_SUSPECTS: usize = 3;
@@ -26,7 +27,7 @@ impl Snapshots {
         let mut all = vec![(ledger.start, "start".to_owned())];
         let is_within = |(time, _): &&(u64, String)| (ledger.start..=end).contains(time);
         all.extend(ledger.marks.iter().filter(is_within).cloned());
-        all.sort_by_key(|&(time, _)| time);
+        sort::by_key(&mut all, |&(time, _)| time);
         all.push((end, "end".to_owned()));
 
         let last = all.len() - 1;

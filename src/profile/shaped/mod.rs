@@ -110,7 +110,7 @@ fn read_all(
         profile.parts().1.addresses = in_full.then(Vec::new);
         read_one(&mut profile, config, &mut catalog, &mut progress, visit)?;
         drop(progress);
-        profile.warn_of_missing_symbols();
+        profile.warn_of_shortfalls();
     }
     Ok(catalog)
 }

@@ -36,16 +36,8 @@ impl<T> OffCpu<T> {
             "--trace-offcpu needs a recording made with --trace-offcpu, which {} is not",
             facts.name
         );
-        let mut sched_switch = None;
-        if facts.has_off_cpu_time() {
-            facts.check_off_cpu_clock()?;
-            sched_switch = facts.events.iter().position(|event| event.is_sched_switch());
-            ensure!(
-                sched_switch.is_some(),
-                "{} says that it traces off-CPU time, but has no sched:sched_switch event",
-                facts.name
-            );
-        }
+        facts.check_off_cpu_clock()?;
+        let sched_switch = facts.off_cpu_event()?;
         Ok(OffCpu { mode: mode.unwrap_or_default(), sched_switch, waiting: FxHashMap::default() })
     }
 

@@ -36,8 +36,6 @@ pub struct Shaper<'a> {
     modules: Memo<LibraryId, ModuleId>,
     /// By pid and its reuses, tid, the thread's name and the process's.
     threads: FxHashMap<([u32; 3], ThreadName, Option<ThreadName>), ThreadId>,
-    /// A process keeps its name when its main thread exits before the others.
-    process_names: FxHashMap<u32, ThreadName>,
     chain: Vec<(FrameId, Execution)>,
     stack: Vec<PlaceId>,
     origins: Vec<usize>,
@@ -53,7 +51,6 @@ impl<'a> Shaper<'a> {
             places: Memo::default(),
             modules: Memo::default(),
             threads: FxHashMap::default(),
-            process_names: FxHashMap::default(),
             chain: Vec::new(),
             stack: Vec::new(),
             origins: Vec::new(),
@@ -96,11 +93,9 @@ impl<'a> Shaper<'a> {
         catalog: &mut Catalog,
     ) -> ThreadId {
         let processes = &tables.processes;
-        let process_name = processes.find(pid).map(|main| main.name);
+        let process_name = processes.process_name(pid);
         *self.threads.entry(([pid, pid_reuses, tid], name, process_name)).or_insert_with(|| {
-            self.process_names.extend(process_name.map(|name| (pid, name)));
-            let process_name = self.process_names.get(&pid);
-            let process_name = process_name.map_or("unknown", |&it| processes.name(it)).into();
+            let process_name = process_name.map_or("unknown", |it| processes.name(it)).into();
             let (name, pools) = (processes.name(name), &self.config.thread_pools);
             let add = |name: &str| {
                 catalog.threads.intern(Thread {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::arch::Arch;
 use crate::bytes::{Cursor, Truncated};
+use crate::sort;
 use crate::sys::procfs;
 
 /// Far more than a process has, in case its list is a loop.
@@ -88,7 +89,7 @@ impl List {
                 Err(Failure::Unreadable(_)) => break,
             }
         }
-        new.sort_by_key(|(entry, _)| entry.time);
+        sort::by_key(&mut new, |(entry, _)| entry.time);
         Ok(new)
     }
 

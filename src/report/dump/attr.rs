@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use bitflags::Flags;
 
 use crate::perfdata::{Attr, AttrFlags, ReadFormat, SampleType};
+use crate::sort;
 
 fn names<F: Flags>(flags: F) -> Vec<String> {
     flags.iter_names().map(|(name, _)| name.to_ascii_lowercase()).collect()
@@ -21,7 +22,7 @@ pub(super) fn print(attr: &Attr, name: &str, out: &mut dyn Write) -> io::Result<
         list.split(' ').map(|name| format!("{name} {}", value(name))).collect::<Vec<_>>().join(", ")
     };
     let mut sample_fields = names(attr.sample_type - SampleType::IDENTIFIER);
-    sample_fields.sort();
+    sort::ascending(&mut sample_fields);
     let rate = if attr.has(AttrFlags::FREQ) { "sample_freq" } else { "sample_period" };
 
     writeln!(out, "  event_attr: for event type {name}")?;

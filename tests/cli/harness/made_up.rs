@@ -86,6 +86,11 @@ impl MadeUp {
         self.record(14, 0, &words(&self.whereabouts()))
     }
 
+    pub fn exit(&mut self) -> &mut MadeUp {
+        let task = [pair(self.pid, 1), pair(self.tid, 1), self.time];
+        self.record(4, 0, &[words(&task), words(&self.whereabouts())].concat())
+    }
+
     fn kernel_record(&mut self, kind: u32, misc: u16, fields: &[u64], text: &[u8]) -> &mut MadeUp {
         let thread = pair(self.pid, self.tid);
         let trailer = words(&self.whereabouts());

@@ -146,3 +146,24 @@ fn an_ordinary_user_gets_user_space_smaller_rings_and_advice() {
     );
     assert_has!(record("-o open/f.data -f 2000000 true").stderr, "the most that the kernel allows");
 }
+
+#[test]
+fn slips_in_the_command_are_named_and_cost_nothing() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.write("app", "precious");
+    assert_has!(dir.fails("record -z 3 true"), "did you mean -z=3?");
+    assert_has!(dir.fails("record app"), "did you mean ./app?");
+    dir.fails("record -o app ./app");
+    assert_eq!(dir.read("app"), b"precious");
+}
+
+#[test]
+fn views_of_callers_say_when_no_stacks_were_recorded() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.ok("record -o flat true");
+    dir.ok("record -g -o deep true");
+    assert_has!(dir.run("report -i flat --children").stderr, "flat has no call stacks");
+    assert_has!(dir.fails("diff flat deep --children"), "record both with -g");
+}

@@ -1,8 +1,9 @@
 //! Choosing samples.
 
-use super::{small_program, with};
+use super::{DRAW, small_program, with};
 use crate::assert_has;
 use crate::harness::Scratch;
+use crate::harness::made_up::MadeUp;
 
 #[track_caller]
 fn period(dir: &Scratch, flags: &str) -> u64 {
@@ -66,4 +67,37 @@ fn filter_files_pick_by_time_however_they_were_saved() {
         dir.write("times", contents);
         assert_has!(dir.fails("report --filter-file times"), message);
     }
+}
+
+#[test]
+fn a_process_keeps_its_name_when_its_main_thread_exits() {
+    let mut file = small_program();
+    file.tid = 10;
+    file.exit().tid = 11;
+    let dir = with(file.sample(7, &[DRAW]));
+    assert_eq!(period(&dir, "--include-process-name ^app$"), 107);
+    assert_eq!(period(&dir, "--exclude-process-name ^app$"), 0);
+}
+
+#[test]
+fn a_view_that_is_left_empty_says_why() {
+    let dir = with(&small_program());
+    for (line, warning) in [
+        ("report --include-pid 99", "the filters drop every sample of perf.data"),
+        ("export --format folded --cpu 7", "the filters drop every sample of perf.data"),
+        ("report --dsos libc.so", "no row is left"),
+    ] {
+        assert_has!(dir.run(line).stderr, warning);
+    }
+    assert_eq!(dir.run("report --cpu 1 --dsos /lib/libc.so").stderr, "");
+}
+
+#[test]
+fn a_cpu_cannot_be_chosen_in_a_file_that_names_none() {
+    let mut bytes = MadeUp::new("app").bytes();
+    const CPU_IN_SAMPLE_TYPE: (usize, u8) = (104 + 24, 0x80);
+    bytes[CPU_IN_SAMPLE_TYPE.0] &= !CPU_IN_SAMPLE_TYPE.1;
+    let dir = Scratch::new();
+    dir.write("perf.data", bytes);
+    assert_has!(dir.fails("report --cpu 0"), "does not say what CPU a sample was on");
 }

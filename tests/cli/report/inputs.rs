@@ -179,3 +179,22 @@ fn a_file_of_over_4_gib_is_read_to_its_end() {
     file.write_all(&end).unwrap();
     assert_eq!(dir.report("").samples(), 2);
 }
+
+#[test]
+fn samples_that_the_recorder_dropped_count_as_lost_also_after_a_merge() {
+    let dir = Scratch::new();
+    for (name, dropped) in [("a", 3), ("b", 4)] {
+        let counts = format!("recorded_samples=5,userspace_lost_samples={dropped}");
+        dir.write(name, small_program().meta("record_stat", &counts).bytes());
+    }
+    dir.ok("merge -i a,b -o both");
+    dir.ok("report-sample -i both --protobuf -o trace");
+    assert_has!(dir.ok("report-sample --dump-protobuf-report trace"), "lost_count: 7");
+    assert_has!(dir.ok("dump -i both"), "recorded_samples=10,userspace_lost_samples=7");
+}
+
+#[test]
+fn a_second_input_is_not_dropped_in_silence() {
+    let dir = with(&small_program());
+    assert_has!(dir.run("report -i other -i perf.data").stderr, "only perf.data is read");
+}
