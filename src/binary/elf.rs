@@ -152,6 +152,18 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.is_executable)
     }
 
+    /// Where in the file the code at `vaddr` lies.
+    pub fn code_offset(&self, vaddr: u64) -> Option<u64> {
+        let segments = self.code_segments().map(|it| (it.vaddr, it.offset, it.file_size));
+        // A kernel module has no segments.
+        let text = self.section(".text").filter(|_| self.segments.is_empty());
+        segments.chain(text.map(|it| (it.vaddr, it.offset, it.size))).find_map(
+            |(start, offset, size)| {
+                offset.checked_add(vaddr.checked_sub(start).filter(|&within| within < size)?)
+            },
+        )
+    }
+
     /// The file's bytes from the address `vaddr` to the end of their segment.
     pub fn loaded_from(&self, vaddr: u64) -> Option<Bytes> {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD).find_map(|segment| {

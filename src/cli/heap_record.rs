@@ -123,6 +123,7 @@ pub fn run(args: Args, cmdline: &[OsString]) -> Result<()> {
             ring_pages: pace.ring_pages,
             queue_size: pace.user_buffer_size as usize,
             may_cut_stacks: true,
+            trace: None,
         },
         longest_pause: pace.block_client.then(|| Duration::from_millis(pace.block_client_timeout)),
         triggers,

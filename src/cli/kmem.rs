@@ -118,7 +118,15 @@ fn record(mut words: Vec<std::ffi::OsString>, out: &mut dyn Write) -> Result<Exi
         let matches = command.try_get_matches_from(&line).map_err(usage_error)?.remove_subcommand();
         anyhow::Ok((matches.unwrap_or_default().1, line))
     };
-    let (given, _) = parse(&words)?;
+    let (given, line) = parse(&words)?;
+    // The common options count here too, though the first pass took them for record's.
+    if given.get_flag("help") || given.get_flag("version") {
+        return super::run(line.into_iter().filter(|word| word != "--slab"), out);
+    }
+    given.get_one("log").copied().into_iter().for_each(super::set_severity);
+    if given.get_flag("log_to_android_buffer") {
+        super::logger::use_android_buffer();
+    }
     let mut targets = TargetArgs::from_arg_matches(&given)?;
     let command = words.split_off(words.len() - std::mem::take(&mut targets.command).len());
 

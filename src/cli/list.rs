@@ -107,7 +107,7 @@ fn builtin(catalog: &Catalog, kind: u32) -> Vec<String> {
 }
 
 fn coresight(catalog: &Catalog) -> Vec<String> {
-    let tracer = catalog.pmus().into_iter().filter(|pmu| pmu.name == "cs_etm");
+    let tracer = catalog.coresight().into_iter();
     tracer.map(|_| "cs-etm\t\t# CoreSight instruction trace".to_owned()).collect()
 }
 

@@ -118,6 +118,11 @@ pub struct EventArgs {
 }
 
 impl EventArgs {
+    /// Whether `name` is in any list of events.
+    pub fn mention(&self, name: &str) -> bool {
+        self.events.iter().chain(&self.group).any(|list| list.contains(name))
+    }
+
     /// Adds the probes, and gives what looks events up and later removes the probes.
     pub fn selector(&self) -> Result<Selector> {
         let mut selector = Selector::new();

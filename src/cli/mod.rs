@@ -39,6 +39,8 @@ mod merge;
 mod output;
 #[cfg(perf_events)]
 mod record;
+#[cfg(perf_events)]
+mod record_etm;
 mod report;
 #[cfg(feature = "views")]
 mod report_html;

@@ -12,6 +12,7 @@ use clap::ArgMatches;
 
 use super::app::{self, AppArgs, Transient};
 use super::measure::{EventArgs, TargetArgs};
+use super::record_etm::TraceArgs;
 use super::sampling::{FilterArgs, SamplingArgs, between};
 use super::show::{View, show};
 use super::values;
@@ -50,6 +51,8 @@ pub struct Args {
     output: OutputArgs,
     #[command(flatten)]
     control: ControlArgs,
+    #[command(flatten)]
+    trace: TraceArgs,
 }
 
 /// What samples can hold besides stacks, which only a file has use for.
@@ -211,7 +214,8 @@ pub fn run(
     collect::check_access()?;
     let android = Android::detect()?;
     if let Some(android) = android.as_ref().filter(|_| !args.app.in_app) {
-        args.sampling.request_limits(android, args.control.cpu_percent);
+        let trace_size = if args.events.mention("cs-etm") { args.trace.buffer_size() } else { 0 };
+        args.sampling.request_limits(android, args.control.cpu_percent, trace_size);
     }
     if let Some(package) = args.app.out_of_reach() {
         let fill = |file: &File| {
@@ -228,14 +232,24 @@ pub fn run(
     });
     args.output.add_meta_info.splice(..0, args.app.facts(android.as_ref()));
     let mut selector = args.events.selector()?;
-    let sampling = choose_sampling(&args, matches, &mut selector)?;
+    let mut sampling = choose_sampling(&args, matches, &mut selector)?;
+    let trace = args.trace.apply(&mut sampling, &selector)?;
     let unwinding = args.unwinding.validate(sampling.call_graph)?;
     let targets = args.app.targets(&args.targets, &signals)?;
 
     let (filter, uids) = args.filter.filters();
+    if trace.as_ref().is_some_and(|it| !it.is_decoded)
+        && !(filter.admits_all_threads() && uids.is_everything())
+    {
+        log::warn!(
+            "Without --decode-etm, the trace is stored whole. To leave processes out later, give \
+             `inject` --exclude-perf or --exclude-process-name."
+        );
+    }
     let (view, path) = (args.output.report, args.output.path.clone());
     let config = Config {
         sampling,
+        trace,
         targets,
         command: args.targets.command,
         filter,

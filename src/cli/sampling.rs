@@ -109,12 +109,14 @@ fn clock(text: &str) -> Result<Clock> {
 
 impl SamplingArgs {
     /// Asks Android for limits that fit. Root changes them itself, and only while it records.
-    pub fn request_limits(&self, android: &Android, cpu_percent: Option<u64>) {
+    /// `trace_size` is what each CPU needs besides its ring.
+    pub fn request_limits(&self, android: &Android, cpu_percent: Option<u64>, trace_size: usize) {
         if system::is_root() {
             return;
         }
         let ring_kb = (self.ring_pages.unwrap_or(1024) as u64 + 1)
-            .saturating_mul(system::page_size() as u64 / 1024);
+            .saturating_mul(system::page_size() as u64 / 1024)
+            .saturating_add(trace_size as u64 / 1024);
         let last_cpu = system::online_cpus().ok().and_then(|cpus| cpus.last().copied());
         let limits = Limits {
             sample_rate: self.frequency.iter().copied().fold(4000, u64::max),
@@ -178,6 +180,7 @@ impl SamplingArgs {
             ring_pages: self.ring_pages,
             queue_size: self.user_buffer_size as usize,
             may_cut_stacks: !self.no_cut_samples,
+            trace: None,
         }
     }
 

@@ -126,6 +126,10 @@ impl EventSet {
         for group in &mut groups {
             check_cpus(group, &online)?;
             for event in &mut group.events {
+                ensure!(
+                    !event.spec.event.is_instruction_trace() || event.attr.aux_watermark != 0,
+                    "cs-etm has neither counts nor samples; `record -e cs-etm` stores its trace"
+                );
                 event.attr.flags |= AttrFlags::DISABLED;
                 event.attr.flags.set(AttrFlags::ENABLE_ON_EXEC, start == Start::OnExec);
             }
@@ -308,6 +312,15 @@ impl EventSet {
     pub fn disable(&mut self) -> Result<()> {
         self.is_enabled = false;
         self.fds.iter().try_for_each(|open| open.fd.disable()).context("cannot stop an event")
+    }
+
+    /// Stops an event and starts it again, if it is on. `last_cpu` is the last to stop.
+    pub fn restart(&self, event: usize, last_cpu: u32) -> Result<()> {
+        let is_due = |open: &&OpenEvent| self.is_enabled && open.event == event;
+        let mut fds: Vec<_> = self.fds.iter().filter(is_due).collect();
+        fds.sort_by_key(|open| open.cpu == last_cpu);
+        fds.iter().try_for_each(|open| open.fd.disable()).context("cannot stop an event")?;
+        fds.iter().try_for_each(|open| open.fd.enable()).context("cannot start an event")
     }
 }
 

@@ -68,6 +68,8 @@ pub struct Decoder {
     index: u32,
     /// The unit that the next frame goes on with.
     framed_id: u8,
+    /// The bytes of units that were not described.
+    stray_bytes: usize,
 }
 
 struct Stream {
@@ -101,7 +103,7 @@ impl Decoder {
             Ok(Stream { tree: Tree::new(&unit, depth)?, state })
         };
         let streams = units.iter().map(stream).collect::<Result<_>>()?;
-        Ok(Decoder { streams, index: 0, framed_id: 0 })
+        Ok(Decoder { streams, index: 0, framed_id: 0, stray_bytes: 0 })
     }
 
     pub fn decode(
@@ -119,6 +121,8 @@ impl Decoder {
                     stream.reset(scene, listeners);
                 }
                 stream.feed(index, &block.bytes, scene, listeners);
+            } else {
+                self.stray_bytes = self.stray_bytes.saturating_add(block.bytes.len());
             }
             return;
         }
@@ -132,13 +136,21 @@ impl Decoder {
             frames::unpack(frame, &mut self.framed_id, |id, at, bytes| {
                 if let Some(stream) = self.streams.iter_mut().find(|it| it.state.unit.id() == id) {
                     stream.feed(index.wrapping_add(at as u32), bytes, scene, listeners);
+                } else if frames::UNIT_IDS.contains(&id) {
+                    self.stray_bytes = self.stray_bytes.saturating_add(bytes.len());
                 }
             });
         }
     }
 
     /// Says what could not be decoded.
-    pub fn warn_of_damage(&self) {
+    pub fn warn_of_losses(&self) {
+        if self.stray_bytes > 0 {
+            log::warn!(
+                "{} bytes of the trace are of unknown units, such as a CPU that came online late.",
+                self.stray_bytes
+            );
+        }
         let damages: u64 = self.streams.iter().map(|stream| stream.state.damages).sum();
         if damages > 0 {
             log::warn!(

@@ -6,6 +6,9 @@
 
 pub type Frame = [u8; 16];
 
+/// The other ids mark padding and the like.
+pub const UNIT_IDS: std::ops::Range<u8> = 1..0x70;
+
 /// What the kernel writes where a buffer has wrapped, and trace is missing.
 pub const BARRIER: Frame = *b"\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f";
 

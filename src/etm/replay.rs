@@ -80,7 +80,7 @@ impl Replay {
 
     /// Says what of the trace was of no use.
     pub fn warn_of_losses(&self) {
-        self.decoder.iter().for_each(Decoder::warn_of_damage);
+        self.decoder.iter().for_each(Decoder::warn_of_losses);
         if self.lost_bytes > 0 {
             log::warn!(
                 "{} bytes of the trace are not in the file. Record with a larger --user-buffer-size.",

@@ -2,12 +2,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::bytes::Cursor;
+use crate::bytes::{Cursor, Put};
 
 /// The bits of TRCCONFIGR.
 pub mod config {
+    pub const CYCLES: u32 = 1 << 4;
+    pub const CONTEXT_ID: u32 = 1 << 6;
     /// A kernel that runs at EL2 leaves the thread's id in place of the virtual machine's.
     pub const CONTEXT_ID_AS_VMID: u32 = 1 << 7 | 1 << 15;
+    pub const TIMESTAMPS: u32 = 1 << 11;
     pub const RETURN_STACK: u32 = 1 << 12;
 }
 
@@ -64,5 +67,22 @@ impl TraceUnit {
             })
         };
         (0..count).map(|_| unit().context("cannot use a trace unit")).collect()
+    }
+
+    /// The body of an `auxtrace_info` record, for events of type `pmu`.
+    pub fn encode_all(units: &[TraceUnit], pmu: u32) -> Vec<u8> {
+        let mut body = Vec::new();
+        let header = [CORESIGHT.into(), 1, units.len() as u64 | u64::from(pmu) << 32, 0];
+        header.into_iter().for_each(|word| body.put_u64(word));
+        for it in units {
+            let (magic, len) = if it.devarch.is_some() { (ETE_MAGIC, 8) } else { (ETM4_MAGIC, 7) };
+            body.put_u64(magic);
+            let values =
+                [it.configr, it.traceidr, it.idr0, it.idr1, it.idr2, it.idr8, it.authstatus];
+            for value in [it.cpu, len].into_iter().chain(values).chain(it.devarch) {
+                body.put_u64(value.into());
+            }
+        }
+        body
     }
 }

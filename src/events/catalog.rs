@@ -39,6 +39,14 @@ impl Catalog {
         Pmu::all(&self.root)
     }
 
+    /// The source of instruction traces.
+    pub fn coresight(&self) -> Result<Pmu> {
+        Pmu::open(&self.root, "cs_etm").ok().context(
+            "Event type 'cs-etm' is not supported on the device: it needs an Arm chip with \
+             CoreSight, and the kernel's coresight-etm4x driver",
+        )
+    }
+
     /// Reads one event with its modifiers.
     pub fn parse(&self, text: &str) -> Result<EventSpec> {
         let text = text.trim();
@@ -57,6 +65,9 @@ impl Catalog {
         }
 
         let (name, rest) = text.split_once(':').unwrap_or((text, ""));
+        if name == "cs-etm" {
+            return spec(name, EventType::new(name, self.coresight()?.kind, 0), rest);
+        }
         if let Some(event) = self.find_plain(name) {
             return spec(name, event, rest);
         }
@@ -77,9 +88,6 @@ impl Catalog {
         } else {
             (tracepoint.as_str(), hint(&tracepoint, self.tracepoints.names().unwrap_or_default()))
         };
-        if name == "cs-etm" {
-            bail!("CoreSight instruction tracing (cs-etm) is not supported");
-        }
         if name.starts_with("raw-") && !matches!(self.arch, Some(Arch::Arm | Arch::Arm64)) {
             bail!("Unknown event_type '{name}'. The raw-* events exist only on Arm CPUs");
         }

@@ -17,6 +17,7 @@ pub use self::{
     catalog::Catalog,
     filter::Filter,
     format::{Field, Format},
+    pmu::Pmu,
     raw::RawEvent,
     spec::{EventSpec, EventType, Modifiers, Reach, split_list},
     tracepoints::Tracepoints,

@@ -36,7 +36,7 @@ impl Pmu {
 
     /// The events that the driver names.
     pub fn event_names(&self) -> Vec<String> {
-        let mut names = entries(&self.folder.join("events"));
+        let mut names = self.entries("events");
         // Files such as `energy.unit` describe an event.
         names.retain(|name| !name.contains('.'));
         names
@@ -82,7 +82,7 @@ impl Pmu {
             return Ok(format!("{term}:0-63"));
         }
         self.read(&format!("format/{term}")).with_context(|| {
-            let terms = entries(&self.folder.join("format"));
+            let terms = self.entries("format");
             let hint = hint(term, self.event_names().into_iter().chain(terms.iter().cloned()));
             format!(
                 "{} has no event or term '{term}'.{hint} Its terms are [{}]; \
@@ -93,7 +93,13 @@ impl Pmu {
         })
     }
 
-    fn read(&self, file: &str) -> Option<String> {
+    /// The names in one of the driver's folders.
+    pub fn entries(&self, folder: &str) -> Vec<String> {
+        entries(&self.folder.join(folder))
+    }
+
+    /// The text of one of the driver's files.
+    pub fn read(&self, file: &str) -> Option<String> {
         fs::read_to_string(self.folder.join(file)).ok().map(|text| text.trim().to_owned())
     }
 }

@@ -44,6 +44,11 @@ impl EventType {
         self.kind == event_type::TRACEPOINT
     }
 
+    /// Whether it is CoreSight's, by our name or in the spelling of Linux perf.
+    pub fn is_instruction_trace(&self) -> bool {
+        self.name == "cs-etm" || self.name.starts_with("cs_etm/")
+    }
+
     /// Whether it takes a hardware counter, of which there are few.
     pub fn needs_counter(&self) -> bool {
         !matches!(self.kind, event_type::SOFTWARE | event_type::TRACEPOINT)

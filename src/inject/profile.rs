@@ -13,6 +13,9 @@ use crate::symbols::{Binary, Finder};
 /// A CPU's record of branches has holes. AutoFDO takes a longer run between two for such a one.
 const LONGEST_RANGE: u64 = 1 << 20;
 
+/// The target of an indirect jump. The outputs say 0, but in a kernel module that is an address.
+const UNKNOWN: u64 = u64::MAX;
+
 /// Counts by a pair of addresses.
 #[derive(Default)]
 struct Counts(BTreeMap<(u64, u64), u64>);
@@ -43,7 +46,7 @@ struct Profile {
     samples: Counts,
     /// From the first instruction to the last.
     ranges: Counts,
-    /// From the branch to its target, or to 0 if that is unknown.
+    /// From the branch to its target, or to [`UNKNOWN`].
     jumps: Counts,
 }
 
@@ -73,7 +76,7 @@ impl Profiles {
         profile.file = Some(file.clone());
         for range in ranges {
             profile.ranges.add((range.first, range.last), range.runs);
-            profile.jumps.add((range.last, range.target.unwrap_or(0)), range.jumps);
+            profile.jumps.add((range.last, range.target.unwrap_or(UNKNOWN)), range.jumps);
         }
     }
 
@@ -121,7 +124,7 @@ impl Profiles {
         });
         self.begin("AutoFDO", out)?;
         for (key, profile) in &self.by_binary {
-            let offset = |address| file_offset(profile.file.as_ref()?, address);
+            let offset = |address| profile.file.as_ref()?.elf.code_offset(address);
             let ranges = profile.ranges.converted(|first, last| offset(first).zip(offset(last)));
             writeln!(out, "{}", ranges.0.len())?;
             for ((first, last), count) in ranges.0 {
@@ -150,7 +153,8 @@ impl Profiles {
             for ((first, last), count) in &profile.ranges.0 {
                 writeln!(out, "F {first:x} {last:x} {count}")?;
             }
-            for ((from, to), count) in &profile.jumps.0 {
+            for (&(from, to), count) in &profile.jumps.0 {
+                let to = if to == UNKNOWN { 0 } else { to };
                 writeln!(out, "B {from:x} {to:x} {count} 0")?;
             }
             writeln!(out, "// build_id: {}\n// {}", key.shown_id(), key.path)?;
@@ -187,14 +191,4 @@ impl Profiles {
         }
         Ok(())
     }
-}
-
-fn file_offset(file: &Binary, address: u64) -> Option<u64> {
-    let segments = file.elf.code_segments().map(|it| (it.vaddr, it.offset, it.file_size));
-    // A kernel module has no segments.
-    let text = file.elf.section(".text").map(|it| (it.vaddr, it.offset, it.size));
-    let mut parts = segments.chain(text.filter(|_| file.elf.segments().is_empty()));
-    parts.find_map(|(start, offset, size)| {
-        offset.checked_add(address.checked_sub(start).filter(|&within| within < size)?)
-    })
 }

@@ -21,10 +21,10 @@ pub fn add(
     if let Some(section) = recording.features.get(Feature::ETM_BRANCH_LIST) {
         config.warn_that_processes_are_unknown();
         gathered.list.merge(BranchList::parse(section)?, &|key| config.rekey(key));
-    } else if recording.events.iter().any(|event| has_last_branches(&event.attr)) {
-        gathered.list.merge(read_samples(recording, config)?, &Some);
     } else if etm::has_trace(recording)? {
         add_trace(recording, config, gathered, out)?;
+    } else if recording.events.iter().any(|event| has_last_branches(&event.attr)) {
+        gathered.list.merge(read_samples(recording, config)?, &Some);
     } else {
         bail!(
             "it has no branch data; record with `-e cs-etm` on an Arm device that has CoreSight, \

@@ -153,6 +153,18 @@ pub fn event_ids(out: &mut Vec<u8>, ids: &[(usize, u64)]) {
     });
 }
 
+pub fn aux_trace_info(out: &mut Vec<u8>, body: &[u8]) {
+    record(out, kind::AUXTRACE_INFO, 0, |out| out.extend(body));
+}
+
+/// Announces `size` bytes of the trace of `cpu`, from `offset` on.
+pub(super) fn aux_trace(out: &mut Vec<u8>, cpu: u32, offset: u64, size: u64) {
+    let (reference, cpu) = (0, cpu.into());
+    // The last two are the buffer's index with no thread, and the CPU.
+    let words = [size, offset, reference, cpu, cpu];
+    record(out, kind::AUXTRACE, 0, |out| words.into_iter().for_each(|word| out.put_u64(word)));
+}
+
 pub fn tracing_data(out: &mut Vec<u8>, data: &[u8]) {
     blob(out, kind::TRACING_DATA, data, 64);
 }

@@ -20,6 +20,8 @@ pub struct Writer {
     batch: Vec<u8>,
     data_size: u64,
     uncompressed_size: u64,
+    /// The `auxtrace` feature: where each such record lies.
+    trace_index: Vec<u8>,
 }
 
 impl Writer {
@@ -55,6 +57,7 @@ impl Writer {
             batch: Vec::new(),
             data_size: 0,
             uncompressed_size: 0,
+            trace_index: Vec::new(),
         })
     }
 
@@ -67,6 +70,25 @@ impl Writer {
             self.batch.extend(bare_header(kind::SPLIT_END, 0));
         }
         if self.batch.len() >= BATCH_SIZE { self.flush() } else { Ok(()) }
+    }
+
+    /// Adds the part of the instruction trace of `cpu` that begins at `offset`. It lies between the
+    /// records, and is compressed by itself.
+    pub fn trace(&mut self, cpu: u32, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.flush()?;
+        let compressed = self.compression.map(|level| zstd::compress(bytes, level)).transpose()?;
+        let stored = compressed.as_deref().unwrap_or(bytes);
+        let size =
+            if compressed.is_some() { stored.len() } else { stored.len().next_multiple_of(8) };
+        let mut record = Vec::new();
+        encode::aux_trace(&mut record, cpu, offset, size as u64);
+        let place =
+            Section { offset: self.header.data.offset + self.data_size, size: record.len() as u64 };
+        place.encode(&mut self.trace_index);
+        self.uncompressed_size += place.size + bytes.len() as u64;
+        self.data_size += place.size + size as u64;
+        let parts = [&record, stored, &[0; 8][..size - stored.len()]];
+        parts.into_iter().try_for_each(|part| self.file.write_all(part))
     }
 
     /// Adds `additions` to what a reader will find in each feature if the file is never finished,
@@ -116,6 +138,9 @@ impl Writer {
         let mut features = features.clone();
         if let Some(level) = self.compression {
             features.set(Feature::COMPRESSED, describe_compression(level));
+        }
+        if !self.trace_index.is_empty() {
+            features.set(Feature::AUXTRACE, self.trace_index.clone());
         }
         self.header.features = features.iter().map(|(feature, _)| feature).collect();
 

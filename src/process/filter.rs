@@ -62,6 +62,12 @@ impl SampleFilter {
         self.verdicts = Memo::default();
     }
 
+    /// Whether it admits every thread.
+    pub fn admits_all_threads(&self) -> bool {
+        [&self.pids, &self.tids].iter().all(|it| it.is_everything())
+            && [&self.process_names, &self.thread_names].iter().all(|it| it.is_everything())
+    }
+
     #[inline]
     pub fn admits(&mut self, sample: &Sample, processes: &Processes) -> bool {
         let is_admitted = self.cpus.admits(|&cpu| cpu == sample.cpu)

@@ -12,12 +12,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::Buffers;
+use crate::bytes::{Put, Words};
 use crate::collect::OpenEvent;
 use crate::perfdata::{Attr, RawRecord, RecordHeader, Sample, SampleType, encode, kind};
 use crate::sys::{PerfFd, Ring, system, wait_readable};
 
 /// The longest that a record waits in a ring that fills slowly.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+
+/// The rings of a trace cannot be waited on, so they are looked at this often.
+const LONGEST_WAIT_FOR_TRACE: Duration = Duration::from_millis(10);
 
 const BATCH_SIZE: usize = 512 << 10;
 
@@ -76,9 +80,25 @@ pub trait Sieve: Send {
     fn take(&mut self, record: RawRecord, queue: &mut Queue);
 }
 
+/// The event that traces instructions, and the size of its buffer on each CPU.
+#[derive(Clone, Copy)]
+pub struct TraceBuffer {
+    pub event: usize,
+    pub size: usize,
+}
+
+impl TraceBuffer {
+    /// The one of `events` that is to own the ring of `cpu`.
+    fn owner(self, events: &[OpenEvent], cpu: u32) -> Option<(&PerfFd, usize)> {
+        let owner = events.iter().find(|open| open.event == self.event && open.cpu == cpu)?;
+        Some((&owner.fd, self.size))
+    }
+}
+
 /// The main thread's end.
 pub struct Drain {
     attr: Attr,
+    trace: Option<TraceBuffer>,
     pages: usize,
     owners: BTreeMap<u32, Arc<PerfFd>>,
     new_rings: Sender<Ring>,
@@ -104,10 +124,19 @@ impl Drain {
         buffers: Buffers,
         sieve: Option<Box<dyn Sieve>>,
     ) -> Result<Drain> {
+        let trace = buffers.trace;
         let mut cpus: Vec<u32> = events.iter().map(|event| event.cpu).collect();
         cpus.sort_unstable();
         cpus.dedup();
-        let (rings, pages) = map_rings(&cpus, attr, buffers.ring_pages)?;
+        let map =
+            |cpu, pages| Ring::new(cpu, pages, attr, trace.and_then(|it| it.owner(events, cpu)));
+        let (rings, pages) =
+            map_rings(&cpus, attr, buffers.ring_pages, &map).map_err(|error| match trace {
+                Some(_) => {
+                    error.context("cannot map the trace's buffers; try a smaller --aux-buffer-size")
+                }
+                None => error,
+            })?;
         let owners = cpus.into_iter().zip(rings.iter().map(Ring::owner)).collect();
 
         let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
@@ -132,6 +161,7 @@ impl Drain {
             .spawn(|| worker.run(commands, ring_inbox))?;
         let mut drain = Drain {
             attr: *attr,
+            trace,
             pages,
             owners,
             new_rings,
@@ -148,9 +178,10 @@ impl Drain {
 
     /// Points `events` at their CPUs' rings, and maps any that is missing.
     pub fn connect(&mut self, events: &[OpenEvent]) -> Result<()> {
-        for OpenEvent { fd, cpu, .. } in events {
+        for OpenEvent { fd, cpu, id, .. } in events {
             if !self.owners.contains_key(cpu) {
-                let ring = Ring::new(*cpu, self.pages, &self.attr)
+                let tracer = self.trace.and_then(|trace| trace.owner(events, *cpu));
+                let ring = Ring::new(*cpu, self.pages, &self.attr, tracer)
                     .with_context(|| format!("cannot map a ring for cpu {cpu}"))?;
                 self.owners.insert(*cpu, ring.owner());
                 self.new_rings
@@ -158,13 +189,16 @@ impl Drain {
                     .map_err(|_| anyhow!("the thread that reads the rings has ended"))?;
                 self.to_thread.iter_mut().try_for_each(|pipe| pipe.write_all(&[0]))?;
             }
-            fd.set_output(&self.owners[cpu]).context("cannot point an event at its ring")?;
+            if self.trace.is_none() || self.owners[cpu].id()? != *id {
+                fd.set_output(&self.owners[cpu]).context("cannot point an event at its ring")?;
+            }
         }
         Ok(())
     }
 
     /// Waits for the next batch of whole records in time order, and passes it to `take`. Returns
-    /// false once the thread has ended and there are no more.
+    /// false once the thread has ended and there are no more. Each `aux` record is followed by the
+    /// size of its trace, which is 0 if that was lost, and by the trace.
     pub fn receive(&mut self, take: impl FnOnce(&[u8]) -> Result<()>) -> Result<bool> {
         // Once the thread has ended, the pipe's end announces whatever it left unannounced.
         let _announced = self.from_thread.read(&mut [0])?;
@@ -195,7 +229,12 @@ impl AsFd for Drain {
 }
 
 /// Maps rings of the wanted size, or the largest that the limit on locked memory allows.
-fn map_rings(cpus: &[u32], attr: &Attr, wanted: Option<usize>) -> Result<(Vec<Ring>, usize)> {
+fn map_rings(
+    cpus: &[u32],
+    attr: &Attr,
+    wanted: Option<usize>,
+    map: &dyn Fn(u32, usize) -> io::Result<Ring>,
+) -> Result<(Vec<Ring>, usize)> {
     const FIX: &str = "raise `ulimit -l`, or run `sysctl kernel.perf_event_mlock_kb=65536` as root";
     let has_stacks = attr.sample_type.contains(SampleType::STACK_USER);
     // A sample takes the room of the whole stack copy, however little of that is filled.
@@ -215,7 +254,7 @@ fn map_rings(cpus: &[u32], attr: &Attr, wanted: Option<usize>) -> Result<(Vec<Ri
     }
     let mut pages = first;
     loop {
-        match cpus.iter().map(|&cpu| Ring::new(cpu, pages, attr)).collect() {
+        match cpus.iter().map(|&cpu| map(cpu, pages)).collect() {
             Ok(rings) => {
                 let is_cramped = pages * system::page_size() < 16 * largest_record;
                 if pages < first && (wanted.is_some() || is_cramped) {
@@ -262,10 +301,11 @@ impl Worker {
         crate::sys::set_nonblocking(self.notices.as_fd())?;
         loop {
             let fds: Vec<_> = std::iter::once(commands.as_fd())
-                .chain(self.rings.iter().map(Ring::as_fd))
+                .chain(self.rings.iter().filter(|ring| !ring.has_trace()).map(Ring::as_fd))
                 .collect();
-            let is_last =
-                wait_readable(&fds, Some(LONGEST_WAIT))?[0] && commands.read(&mut [0])? == 0;
+            let has_trace = self.rings.iter().any(Ring::has_trace);
+            let timeout = if has_trace { LONGEST_WAIT_FOR_TRACE } else { LONGEST_WAIT };
+            let is_last = wait_readable(&fds, Some(timeout))?[0] && commands.read(&mut [0])? == 0;
             self.rings.extend(new_rings.try_iter());
             self.fronts.resize(self.rings.len(), None);
             self.may_have_lost.resize(self.rings.len(), false);
@@ -336,10 +376,31 @@ impl Worker {
                         encode::append_with_less_stack(queue.batch, header, bytes, stack, kept);
                     }
                 }
-                None => queue.batch.extend_from_slice(bytes),
+                None => {
+                    queue.batch.extend_from_slice(bytes);
+                    let room = queue.room();
+                    self.follow_trace(index, header, room);
+                }
             },
         }
         self.rings[index].pop(header);
+    }
+
+    /// If the batch ends with an `aux` record, appends its trace, given the `room`.
+    fn follow_trace(&mut self, index: usize, header: RecordHeader, room: usize) {
+        let ring = &mut self.rings[index];
+        if header.kind == kind::AUX {
+            let fields = Words::new(&self.batch[self.batch.len() - header.size as usize..]);
+            let [offset, size] = [1, 2].map(|field| fields.get(field).unwrap_or(0));
+            let parts =
+                ring.trace(offset, size).filter(|_| size <= room as u64).unwrap_or_default();
+            self.batch.put_u64(parts.iter().map(|part| part.len() as u64).sum());
+            parts.iter().for_each(|part| self.batch.extend_from_slice(part));
+            ring.release_trace(offset.saturating_add(size));
+        } else if header.kind == kind::LOST && ring.has_trace() {
+            // What a lost `aux` record announced would take up its room for ever.
+            ring.release_trace(u64::MAX);
+        }
     }
 
     fn send(&mut self) {

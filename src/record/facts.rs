@@ -36,6 +36,10 @@ pub fn meta_info(
     meta.set("kernel_version", system::uname().release);
     meta.set("kernel_symbols_available", has_kernel_symbols);
     meta.set("timestamp", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()));
+    if config.trace.is_some() {
+        // For `inject --exclude-perf`.
+        meta.set("recording_process", std::process::id());
+    }
     add_signature_mask(config.sampling.call_graph, &mut meta);
     meta
 }

@@ -12,6 +12,7 @@ use super::intake::Intake;
 use super::sink::Sink;
 use super::store::{Shaping, Store};
 use super::summary::Summary;
+use super::trace::Tracer;
 use super::{CallGraph, Config, FailureDetail, Output, When, facts, kernel, rewrite, sampling};
 use crate::arch::Arch;
 use crate::collect::{Event, EventSet};
@@ -116,6 +117,7 @@ impl RecordFile {
         );
         (store.shaping, store.user_chains) = (shaping, user_chains);
         store.leaves_unwinding = config.unwinding.when == When::Never;
+        store.is_tracing = config.trace.is_some();
 
         let mut record = Vec::new();
         // Linux perf reads the feature, and most of Android's simpleperf only the record.
@@ -137,6 +139,10 @@ impl RecordFile {
         let (filter, uids) = (std::mem::take(&mut config.filter), std::mem::take(&mut config.uids));
         let mut intake = Intake::new(store, raw_events[0].attr, ids[0].1, filter, uids);
         intake.describe_kernel(&kernel_regions)?;
+        let tracer = events.iter().find(|event| event.spec.event.is_instruction_trace());
+        if let Some((trace, event)) = config.trace.as_ref().zip(tracer) {
+            intake.tracer = Some(Tracer::start(trace, event.attr.kind, &mut intake.store.sink)?);
+        }
         Ok((
             RecordFile {
                 path,
@@ -162,7 +168,9 @@ impl RecordFile {
     }
 
     /// Makes the file whole, improves it where a second pass can, and logs the closing line.
-    pub fn finish(mut self, mut store: Store, mut summary: Summary) -> Result<()> {
+    pub fn finish(mut self, intake: Intake, mut summary: Summary) -> Result<()> {
+        let Intake { mut store, tracer, .. } = intake;
+        tracer.map_or(Ok(()), |tracer| tracer.finish(&store, &mut self.features))?;
         // Should the disk fill in the last step, the file still has every sample and its name.
         store.checkpoint(summary.as_features())?;
         store.describe_binaries(&mut self.features);

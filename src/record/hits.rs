@@ -8,7 +8,7 @@ use crate::binary::parse_perf_map;
 use crate::perfdata::{BuildIdEntry, Feature, Features, FileKind, FileSymbols, RecordedSymbol};
 use crate::profile::{Resolver, SymbolId};
 use crate::sort;
-use crate::symbols::{Layout, LibraryId};
+use crate::symbols::{Layout, Libraries, LibraryId, Mapping};
 use crate::sys::procfs;
 use crate::text;
 
@@ -44,26 +44,30 @@ impl Hits {
         self.in_no_file.entry(pid).or_default().insert(address);
     }
 
+    /// Notes that library `id` was hit, at an address in `mapping`.
+    pub fn note_file(&mut self, libraries: &Libraries, id: LibraryId, mapping: &Mapping) {
+        let library = &libraries[id];
+        if id == LibraryId::UNKNOWN || library.is_anonymous() {
+            return;
+        }
+        let has_layout =
+            id == mapping.library && matches!(library.kind, FileKind::Elf | FileKind::KernelModule);
+        let layout = if has_layout {
+            libraries.layout(mapping)
+        } else {
+            Layout { min_vaddr: 0, offset: Some(0) }
+        };
+        let file = self.file(&library.path, library.kind, layout);
+        (file.build_id, file.entry.dex_offsets) = (library.build_id, library.dex_offsets.clone());
+    }
+
     /// Notes the frames that `resolver` has met since the last call.
     fn note_new_frames(&mut self, resolver: &mut Resolver) {
         for (frame, mapping, address) in resolver.take_new_frames() {
             let (tables, libraries) = (&resolver.tables, &resolver.tables.libraries);
             let frame = tables[frame];
-            for id in [frame.mapped, frame.library]
-                .into_iter()
-                .filter(|&id| id != LibraryId::UNKNOWN && !libraries[id].is_anonymous())
-            {
-                let library = &libraries[id];
-                let has_layout = id == frame.mapped
-                    && matches!(library.kind, FileKind::Elf | FileKind::KernelModule);
-                let layout = if has_layout {
-                    libraries.layout(&mapping)
-                } else {
-                    Layout { min_vaddr: 0, offset: Some(0) }
-                };
-                let file = self.file(&library.path, library.kind, layout);
-                (file.build_id, file.entry.dex_offsets) =
-                    (library.build_id, library.dex_offsets.clone());
+            for id in [frame.mapped, frame.library] {
+                self.note_file(libraries, id, &mapping);
             }
             if let Some(id) =
                 frame.symbol.filter(|&id| self.keeps_symbols && self.symbols.insert(id))

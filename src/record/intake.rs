@@ -7,8 +7,10 @@ use super::art::{Art, Region};
 use super::binaries::Binaries;
 use super::kernel;
 use super::store::Store;
+use super::trace::Tracer;
+use crate::bytes::Cursor;
 use crate::perfdata::{
-    Attr, AttrFlags, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode,
+    Attr, AttrFlags, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode, kind,
 };
 use crate::process::{SampleFilter, Selection};
 use crate::symbols::ANONYMOUS_PATH;
@@ -24,6 +26,7 @@ pub struct Intake {
     uid_verdicts: FxHashMap<u32, bool>,
     binaries: Binaries,
     pub art: Art,
+    pub tracer: Option<Tracer>,
     /// The processes whose mappings the records so far tell in full.
     described: FxHashSet<u32>,
     /// The trailer for records that we make up: the first event's id, and the latest time.
@@ -47,6 +50,7 @@ impl Intake {
             uid_verdicts: FxHashMap::default(),
             binaries: Binaries::default(),
             art: Art::default(),
+            tracer: None,
             described: FxHashSet::default(),
             trailer: SampleId { id: first_id, ..SampleId::default() },
             lost_in_kernel: 0,
@@ -61,10 +65,24 @@ impl Intake {
         {
             let (bytes, rest) = batch.split_at(header.size as usize);
             let attr = self.attr;
-            self.take(RawRecord::alone(header, bytes, &attr))?;
-            batch = rest;
+            let (raw, mut rest) = (RawRecord::alone(header, bytes, &attr), Cursor(rest));
+            match header.kind {
+                kind::AUX => self.take_trace(&raw, rest.sized64()?)?,
+                _ => self.take(raw)?,
+            }
+            batch = rest.0;
         }
         Ok(())
+    }
+
+    fn take_trace(&mut self, raw: &RawRecord, bytes: &[u8]) -> Result<()> {
+        let Intake { tracer: Some(tracer), store, filter, uids, uid_verdicts, .. } = self else {
+            return Ok(());
+        };
+        tracer.take(raw, bytes, store, &mut |processes, pid, tid| {
+            admits_user(uids, uid_verdicts, pid)
+                && filter.admits(&Sample::at(pid, tid, 0), processes)
+        })
     }
 
     fn take(&mut self, raw: RawRecord) -> Result<()> {
@@ -114,10 +132,7 @@ impl Intake {
         {
             self.name(sample.pid, sample.tid, &name)?;
         }
-        let judge =
-            || procfs::uid(sample.pid).is_some_and(|uid| self.uids.admits(|&listed| listed == uid));
-        Ok((self.uids.is_everything()
-            || *self.uid_verdicts.entry(sample.pid).or_insert_with(judge))
+        Ok(admits_user(&self.uids, &mut self.uid_verdicts, sample.pid)
             && self.filter.admits(sample, self.store.processes()))
     }
 
@@ -255,4 +270,9 @@ impl Intake {
         }
         Ok(())
     }
+}
+
+fn admits_user(uids: &Selection<u32>, verdicts: &mut FxHashMap<u32, bool>, pid: u32) -> bool {
+    let judge = || procfs::uid(pid).is_some_and(|uid| uids.admits(|&listed| listed == uid));
+    uids.is_everything() || *verdicts.entry(pid).or_insert_with(judge)
 }

@@ -4,10 +4,12 @@
 //! handed ([`intake`]), and unwinds, notes symbols and writes ([`store`]). A live
 //! view takes the place of the file at the very end ([`sink`]).
 
+mod address_filter;
 mod art;
 mod binaries;
 mod chains;
 mod control;
+mod coresight;
 mod drain;
 mod facts;
 mod file;
@@ -21,6 +23,7 @@ mod session;
 mod sink;
 mod store;
 mod summary;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,13 +34,18 @@ use std::time::Duration;
 use crate::collect::Targets;
 use crate::process::{SampleFilter, Selection};
 
+pub use address_filter::AddressFilter;
+pub use coresight::Timing;
 pub use sampling::{CallGraph, Clock, Rate, Sampling, branch};
 pub use session::run;
 pub use sink::{Destination, View};
+pub use trace::{Trace, set_up as set_up_trace};
 
 /// What to record, and how.
 pub struct Config {
     pub sampling: Sampling,
+    /// Given if one of the events traces instructions.
+    pub trace: Option<Trace>,
     /// `None` to record `command`.
     pub targets: Option<Targets>,
     pub command: Vec<OsString>,
@@ -57,6 +65,7 @@ impl Config {
     ) -> Config {
         Config {
             sampling,
+            trace: None,
             targets,
             command,
             filter: SampleFilter::default(),
@@ -66,7 +75,12 @@ impl Config {
                 min_frames_to_join: None,
                 keeps: FailureDetail::Nothing,
             },
-            buffers: Buffers { ring_pages: None, queue_size: 64 << 20, may_cut_stacks: true },
+            buffers: Buffers {
+                ring_pages: None,
+                queue_size: 64 << 20,
+                may_cut_stacks: true,
+                trace: None,
+            },
             control: Control::default(),
         }
     }
@@ -105,6 +119,8 @@ pub struct Buffers {
     pub queue_size: usize,
     /// Whether stacks are cut short, before samples are dropped, when that runs low.
     pub may_cut_stacks: bool,
+    /// Known once the events are open.
+    pub trace: Option<drain::TraceBuffer>,
 }
 
 /// The file, and what goes in it besides records.

@@ -31,8 +31,9 @@ pub enum Rate {
 impl Rate {
     /// Sets the rate of `event`. Without one, every hit of a tracepoint is a sample.
     pub fn apply(rate: Option<Rate>, event: &mut Event) {
-        let default =
-            if event.spec.event.is_tracepoint() { Rate::Period(1) } else { Rate::PerSecond(4000) };
+        let has_no_rate =
+            event.spec.event.is_tracepoint() || event.spec.event.is_instruction_trace();
+        let default = if has_no_rate { Rate::Period(1) } else { Rate::PerSecond(4000) };
         let rate @ (Rate::PerSecond(number) | Rate::Period(number)) = rate.unwrap_or(default);
         event.attr.sample_period = number;
         event.attr.flags.set(AttrFlags::FREQ, matches!(rate, Rate::PerSecond(_)));

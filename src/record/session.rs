@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::control::{Command, Commands};
-use super::drain::Drain;
+use super::drain::{Drain, TraceBuffer};
 use super::file::RecordFile;
 use super::intake::Intake;
 use super::sink::{self, Destination, View};
 use super::summary::Summary;
+use super::trace::Flushes;
 use super::{Config, Control, sampling};
 use crate::arch::Arch;
 use crate::collect::{EventSet, Start, Targets};
@@ -63,6 +64,11 @@ pub fn run(
         if starts_on_exec { Start::OnExec } else { Start::OnEnable },
     )?;
     let attr = events.groups()[0].events[0].attr;
+    let tracer = events.events().position(|event| event.spec.event.is_instruction_trace());
+    let trace = config.trace.as_ref().zip(tracer);
+    config.buffers.trace =
+        trace.map(|(trace, event)| TraceBuffer { event, size: trace.buffer_size });
+    let flushes = trace.map(|(trace, event)| Flushes::new(event, trace.flush_interval));
     let drain = Drain::start(events.fds(), &attr, config.buffers)?;
     let (mut file, intake) = match destination {
         Destination::File(output) => {
@@ -75,7 +81,8 @@ pub fn run(
         }
     };
 
-    let mut session = Session { events, listed_events, targets, drain, intake, online_cpus };
+    let mut session =
+        Session { events, listed_events, targets, drain, intake, online_cpus, flushes };
     // This takes tenths of a second of CPU time, which a command should not have to share. And a
     // whole system's processes are looked up as their first samples come, so that must not lag.
     if !matches!(session.targets, Targets::Running(_)) && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
@@ -108,7 +115,7 @@ pub fn run(
         if let Some((view, tables)) = session.intake.store.view() {
             view.finish(tables, summary.lost(), out)?;
         }
-        file.map_or(Ok(()), |file| file.finish(session.intake.store, summary))
+        file.map_or(Ok(()), |file| file.finish(session.intake, summary))
     };
     finish().map_err(|error| explain_full_disk(error, path.as_deref()))?;
     Ok(status.filter(|_| config.control.uses_command_exit_code).map_or(0, sys::exit_code))
@@ -145,6 +152,8 @@ struct Session {
     drain: Drain,
     intake: Intake,
     online_cpus: Vec<u32>,
+    /// Given if instructions are traced.
+    flushes: Option<Flushes>,
 }
 
 impl Session {
@@ -171,7 +180,7 @@ impl Session {
         let (mut next_checkpoint, mut next_look) = (began + CHECKPOINT_INTERVAL, began);
         let mut saved = Summary::default();
         loop {
-            let deadline = [end, start, Some(next_look)]
+            let deadline = [end, start, Some(next_look), self.flushes.as_ref().map(|it| it.next)]
                 .into_iter()
                 .flatten()
                 .fold(next_checkpoint, Instant::min);
@@ -203,6 +212,9 @@ impl Session {
             }
             if start.take_if(|start| now >= *start).is_some() {
                 self.resume()?;
+            }
+            if let Some(flushes) = self.flushes.as_mut().filter(|it| now >= it.next) {
+                flushes.flush(&self.events)?;
             }
             if now >= next_look {
                 if matches!(self.targets, Targets::Running(_)) && !self.targets.are_alive() {
@@ -242,8 +254,9 @@ impl Session {
     fn resume(&mut self) -> Result<()> {
         self.events.enable()?;
         self.intake.forget_descriptions();
-        // Of a whole system's processes, only those that are sampled are worth describing.
-        let processes = if self.targets == Targets::System {
+        // Of a whole system's processes, only those that are sampled are worth describing. A trace
+        // does not tell which those are until it is decoded.
+        let processes = if self.targets == Targets::System && self.flushes.is_none() {
             Default::default()
         } else {
             self.targets.processes()

@@ -37,6 +37,8 @@ pub struct Store {
     pub user_chains: Option<UserChains>,
     /// Whether the file's reader is to unwind them.
     pub leaves_unwinding: bool,
+    /// Whether any code that is mapped may turn up in an instruction trace.
+    pub is_tracing: bool,
     pub samples: u64,
     size_limit: u64,
     resolver: Resolver,
@@ -59,6 +61,7 @@ impl Store {
             shaping: Shaping::default(),
             user_chains: None,
             leaves_unwinding: false,
+            is_tracing: false,
             samples: 0,
             size_limit: size_limit.unwrap_or(u64::MAX),
             resolver,
@@ -69,6 +72,10 @@ impl Store {
             frames: Vec::new(),
             record: Vec::new(),
         }
+    }
+
+    pub fn tables(&self) -> &Tables {
+        &self.resolver.tables
     }
 
     pub fn processes(&self) -> &Processes {
@@ -124,6 +131,17 @@ impl Store {
         }
     }
 
+    /// A trace's decoder needs to know each binary, and of the vDSO, which is in no file, the code.
+    fn keep_for_decoding(&mut self, mmap: &Mmap) {
+        let mapping = self.libraries().mapping(mmap);
+        if mmap.in_kernel && mapping.library != LibraryId::KERNEL {
+            // They tell where in its memory a module's code begins.
+            self.read_kernel_symbols();
+        }
+        self.hits.note_file(&self.resolver.tables.libraries, mapping.library, &mapping);
+        self.embedded_libraries.extend(mmap.path.starts_with(b"[vdso").then_some(mapping.library));
+    }
+
     pub fn forget_stack(&mut self, tid: u32) {
         self.user_chains.iter_mut().for_each(|chains| chains.forget(tid));
     }
@@ -139,7 +157,10 @@ impl Store {
     pub fn add(&mut self, raw: &RawRecord, record: &Record) -> Result<()> {
         match record {
             Record::Sample(sample) => return self.add_sample(raw, *sample),
+            // A thread's last trace comes after its end.
+            Record::Exit(_) if self.is_tracing => return Ok(self.sink.record(raw.bytes)?),
             Record::Exit(task) => self.forget_stack(task.tid),
+            Record::Mmap(mmap) if self.is_tracing => self.keep_for_decoding(mmap),
             _ => {}
         }
         self.follow(record);

@@ -77,6 +77,11 @@ impl PerfFd {
         Ok(PerfFd(unsafe { File::from_raw_fd(fd) }))
     }
 
+    /// Another descriptor of the same event.
+    pub fn try_clone(&self) -> io::Result<PerfFd> {
+        self.0.try_clone().map(PerfFd)
+    }
+
     /// Starts the event, and the copies of it that child threads inherited.
     pub fn enable(&self) -> io::Result<()> {
         // SAFETY: the request takes no pointer.

@@ -14,10 +14,16 @@ use crate::perfdata::{Attr, AttrFlags, RecordHeader, SampleId, event_type};
 const HEAD_OFFSET: usize = 1024;
 const TAIL_OFFSET: usize = 1032;
 
+/// The same for the AUX buffer, and then where we want that, and how large.
+const AUX_HEAD_OFFSET: usize = 1056;
+const AUX_TAIL_OFFSET: usize = 1064;
+const AUX_START_OFFSET: usize = 1072;
+const AUX_SIZE_OFFSET: usize = 1080;
+
 /// A ring, which the events of its CPU are pointed at.
 ///
 /// It belongs to an event of our own that counts nothing. One of a target's would report a
-/// hang-up for ever once that thread had exited.
+/// hang-up for ever once that thread had exited. Only a trace's ring must be a target's.
 pub struct Ring {
     owner: Arc<PerfFd>,
     attr: Attr,
@@ -27,11 +33,19 @@ pub struct Ring {
     tail: u64,
     /// A copy of a record that wraps around the end.
     straightened: Vec<u8>,
+    /// The AUX buffer, into which hardware writes an instruction trace.
+    trace: Option<MmapRaw>,
 }
 
 impl Ring {
     /// Maps `pages`, a power of two, for events that have the clock and fields of `like`.
-    pub fn new(cpu: u32, pages: usize, like: &Attr) -> io::Result<Ring> {
+    /// `tracer` is an event that traces instructions, and the size of the buffer to give it.
+    pub fn new(
+        cpu: u32,
+        pages: usize,
+        like: &Attr,
+        tracer: Option<(&PerfFd, usize)>,
+    ) -> io::Result<Ring> {
         const DUMMY: u64 = 9;
         let size = pages.checked_mul(system::page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let shared_flags = like.flags & (AttrFlags::USE_CLOCKID | AttrFlags::SAMPLE_ID_ALL);
@@ -45,16 +59,51 @@ impl Ring {
             wakeup: (size / 4).min(u32::MAX as usize) as u32,
             ..Attr::default()
         };
-        let owner = PerfFd::open(
-            &Attr { flags: attr.flags | AttrFlags::DISABLED, ..attr },
-            Scope::CALLER,
-            Some(cpu),
-            None,
-        )?;
-        let map = MmapOptions::new()
-            .len(system::page_size() + size)
-            .map_raw(owner.as_fd().as_raw_fd())?;
-        Ok(Ring { owner: Arc::new(owner), attr, cpu, map, size, tail: 0, straightened: Vec::new() })
+        let idle = Attr { flags: attr.flags | AttrFlags::DISABLED, ..attr };
+        let owner = match tracer {
+            Some((event, _)) => event.try_clone()?,
+            None => PerfFd::open(&idle, Scope::CALLER, Some(cpu), None)?,
+        };
+        let (fd, len) = (owner.as_fd().as_raw_fd(), system::page_size() + size);
+        let (owner, map) = (Arc::new(owner), MmapOptions::new().len(len).map_raw(fd)?);
+        let mut ring =
+            Ring { owner, attr, cpu, map, size, tail: 0, straightened: Vec::new(), trace: None };
+        if let Some((_, size)) = tracer {
+            ring.counter(AUX_START_OFFSET).store(len as u64, Ordering::Release);
+            ring.counter(AUX_SIZE_OFFSET).store(size as u64, Ordering::Release);
+            ring.trace = Some(MmapOptions::new().offset(len as u64).len(size).map_raw(fd)?);
+        }
+        Ok(ring)
+    }
+
+    pub fn has_trace(&self) -> bool {
+        self.trace.is_some()
+    }
+
+    /// The `size` bytes of trace that an `aux` record says are at `offset`, in two parts if they
+    /// wrap around, unless they have been released.
+    pub fn trace(&self, offset: u64, size: u64) -> Option<[&[u8]; 2]> {
+        let buffer = self.trace.as_ref().filter(|buffer| size <= buffer.len() as u64)?;
+        let unread = self.counter(AUX_TAIL_OFFSET).load(Ordering::Relaxed)
+            ..=self.counter(AUX_HEAD_OFFSET).load(Ordering::Acquire);
+        let (start, size) = (offset as usize & (buffer.len() - 1), size as usize);
+        let first_len = size.min(buffer.len() - start);
+        // SAFETY: both parts are within the mapping, and the hardware leaves the bytes between the
+        // tail and the head alone until `release_trace`, which ends this borrow, moves the tail.
+        (unread.contains(&offset) && unread.contains(&offset.checked_add(size as u64)?)).then(
+            || unsafe {
+                [
+                    std::slice::from_raw_parts(buffer.as_ptr().add(start), first_len),
+                    std::slice::from_raw_parts(buffer.as_ptr(), size - first_len),
+                ]
+            },
+        )
+    }
+
+    /// Gives the room of the trace before `end` back to the hardware.
+    pub fn release_trace(&mut self, end: u64) {
+        let head = self.counter(AUX_HEAD_OFFSET).load(Ordering::Acquire);
+        self.counter(AUX_TAIL_OFFSET).fetch_max(end.min(head), Ordering::Release);
     }
 
     /// What to give [`PerfFd::set_output`].

@@ -19,6 +19,8 @@ mod export;
 mod frame;
 #[cfg(all(perf_events, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod heap;
+#[cfg(perf_events)]
+mod inject;
 mod layers;
 #[cfg(perf_events)]
 mod list;

@@ -34,6 +34,21 @@ fn a_c_program_reads_every_sample() {
 }
 
 #[test]
+#[cfg(feature = "opencsd")]
+fn the_callback_gets_every_range_of_a_trace() {
+    let scratch = require!(client());
+    let run = require!(crate::harness::emulated::Emulated::arm64(&scratch, "app", "-O2"));
+    let mut file = crate::harness::made_up::MadeUp::new("app");
+    file.trace_units().map(run.base, 1 << 20, &run.path).trace(0, &run.trace(10), false);
+    scratch.write("trace.data", file.bytes());
+    let line = |range: &[crate::harness::emulated::Step]| {
+        format!("range 10 {} {:x} {}\n", run.path, range[0].address, 4 * range.len())
+    };
+    let printed = scratch.exec(scratch.path("report_lib_client"), "trace.data").ok();
+    assert!(printed == format!("meta clockid\n{}", run.ranges().map(line).collect::<String>()));
+}
+
+#[test]
 fn failures_are_logged_and_returned() {
     let scratch = require!(client());
     scratch.write("junk", "no recording");

@@ -64,3 +64,10 @@ fn kmem_counts_the_pipes_that_a_process_opens() {
         "isn't recorded in perf.data"
     );
 }
+
+#[test]
+fn help_among_kmem_records_options_records_nothing() {
+    let scratch = Scratch::new();
+    assert_has!(scratch.ok("kmem record --slab -t 2000000000 --help"), "Usage: simpleperf record");
+    assert!(!scratch.path("perf.data").exists());
+}

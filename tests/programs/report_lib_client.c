@@ -26,6 +26,8 @@ typedef struct { uint32_t count; Caller *callers; } Chain;
 typedef struct { const char *name; } Event;
 typedef struct { const char *data; uint32_t size; } Feature;
 typedef struct { int pid, tid; const char *comm; } Thread;
+typedef struct { int type, isa; uint64_t start, end; } Element;
+typedef struct { const char *path; uint64_t offset; } FileAddress;
 
 void *CreateReportLib(void);
 void DestroyReportLib(void *);
@@ -39,9 +41,20 @@ Chain *GetCallChainOfCurrentSample(void *);
 Feature *GetFeatureSection(void *, const char *);
 Thread GetThread(void *, int);
 Symbol *ReadSymbolsForPath(void *, const char *);
+void SetETMCallback(void *, void (*)(uint8_t, const Element *));
+FileAddress ConvertETMAddressToVaddrInFile(void *, uint8_t, uint64_t);
+
+static void *lib;
+
+static void print_range(uint8_t id, const Element *element) {
+    if (element->type != 5) return;
+    FileAddress start = ConvertETMAddressToVaddrInFile(lib, id, element->start);
+    printf("range %x %s %" PRIx64 " %" PRIu64 "\n", id, start.path, start.offset, element->end - element->start);
+}
 
 int main(int argc, char **argv) {
-    void *lib = CreateReportLib();
+    lib = CreateReportLib();
+    SetETMCallback(lib, print_range);
     if (GetNextSample(NULL) || SetRecordFile(lib, NULL) || GetSymbolOfCurrentSample(lib)) return 3;
     if (!SetRecordFile(lib, argv[1]) || !SetSampleFilter(lib, argv + 2, argc - 2)) return 1;
     printf("meta %s\n", GetFeatureSection(lib, "meta_info")->data);
@@ -59,6 +72,7 @@ int main(int argc, char **argv) {
         printf("\n");
         if (!first_name) first_name = symbol->name, dso = symbol->dso;
     }
+    if (!first_name) return 0;
     if (RemoveMethod(lib, "too late")) return 3;
     printf("first %s; thread 101 %s; thread 7 %d; symbols", first_name, GetThread(lib, 101).comm,
            GetThread(lib, 7).pid);

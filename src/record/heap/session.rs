@@ -319,7 +319,7 @@ impl Session {
         let summary = self.summary();
         let Session { events, anchors, allocators, intake, .. } = self;
         drop((events, anchors, allocators));
-        file.finish(intake.store, summary.clone())?;
+        file.finish(intake, summary.clone())?;
         if !paused.is_zero() {
             log::info!("The target was paused for {:.3} seconds in all.", paused.as_secs_f64());
         }

@@ -91,6 +91,38 @@ impl MadeUp {
         self.record(4, 0, &[words(&task), words(&self.whereabouts())].concat())
     }
 
+    /// Describes an ETMv4 on each of two CPUs, whose ids are 0x10 and 0x12.
+    pub fn trace_units(&mut self) -> &mut MadeUp {
+        let unit = |cpu: u64| {
+            [
+                0x4040_4040_4040_4040,
+                cpu,
+                7,
+                0x40,
+                0x10 + 2 * cpu,
+                0x2800_0ea1,
+                0x4100_f424,
+                0x488,
+                0,
+                0xcc,
+            ]
+        };
+        self.record(70, 0, &words(&[&[3, 1, pair(2, 8), 0][..], &unit(0), &unit(1)].concat()))
+    }
+
+    /// A block of an instruction trace, which begins at `offset` in its CPU's buffer.
+    pub fn trace(&mut self, offset: u64, bytes: &[u8], is_framed: bool) -> &mut MadeUp {
+        let (size, cpu) = (bytes.len() as u64, self.cpu.into());
+        let aux = [vec![offset, size, if is_framed { 0 } else { 0x100 }], self.whereabouts()];
+        self.record(11, 0, &words(&aux.concat())).record(
+            71,
+            0,
+            &words(&[size, offset, 0, cpu, cpu]),
+        );
+        self.data.extend(bytes);
+        self
+    }
+
     fn kernel_record(&mut self, kind: u32, misc: u16, fields: &[u64], text: &[u8]) -> &mut MadeUp {
         let thread = pair(self.pid, self.tid);
         let trailer = words(&self.whereabouts());

@@ -6,6 +6,7 @@ pub mod art;
 mod background;
 pub mod by_name;
 pub mod counts;
+pub mod emulated;
 pub mod heap;
 pub mod load;
 pub mod made_up;

@@ -2,6 +2,7 @@
 //! events and hotplug are tested in the emulated phone.
 
 mod control;
+mod etm;
 mod events;
 mod faults;
 mod main_job;
