@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -32,6 +32,8 @@ const CUT_STACK_SIZE: usize = 1024;
 #[derive(Default)]
 pub struct Pressure {
     queued_bytes: AtomicUsize,
+    /// Set once a ring is half full, until all are empty.
+    has_backlog: AtomicBool,
     pub cut_samples: AtomicU64,
     pub dropped_samples: AtomicU64,
 }
@@ -39,6 +41,10 @@ pub struct Pressure {
 impl Pressure {
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes.load(Relaxed)
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.has_backlog.load(Relaxed)
     }
 }
 
@@ -297,7 +303,10 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, mut commands: PipeReader, new_rings: Receiver<Ring>) -> io::Result<()> {
-        system::raise_priority();
+        // A sieve gets every call of a kind, and a burst of those fills a ring within a time slice.
+        if self.sieve.is_none() || system::set_realtime_priority(1).is_err() {
+            system::raise_priority();
+        }
         crate::sys::set_nonblocking(self.notices.as_fd())?;
         loop {
             let fds: Vec<_> = std::iter::once(commands.as_fd())
@@ -327,11 +336,15 @@ impl Worker {
     fn empty_rings(&mut self, is_wanted: impl Fn(RecordHeader) -> bool) {
         while let Some(index) = self.oldest_ring() {
             self.may_have_lost[index] |= self.rings[index].is_nearly_full();
+            if self.rings[index].is_half_full() {
+                self.pressure.has_backlog.store(true, Relaxed);
+            }
             self.take(index, &is_wanted);
             if self.batch.len() >= BATCH_SIZE.min(self.buffers.queue_size / 8) {
                 self.send();
             }
         }
+        self.pressure.has_backlog.store(false, Relaxed);
         self.send();
     }
 

@@ -121,6 +121,10 @@ impl Ring {
         self.counter(HEAD_OFFSET).load(Ordering::Acquire).wrapping_sub(self.tail) as usize
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.unread() > self.size / 2
+    }
+
     /// Whether the largest record would not fit.
     pub fn is_nearly_full(&self) -> bool {
         self.unread() > self.size.saturating_sub(1 << 16)

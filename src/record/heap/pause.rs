@@ -28,11 +28,21 @@ impl Brake {
         Brake { timeout, pause: None, has_given_up: false, paused: Arc::default() }
     }
 
-    /// Once the queue is half full, pauses `processes` until half of that has gone.
+    /// Once a ring or the queue is half full, pauses `processes` until the rings are empty and the
+    /// queue nearly so.
     pub fn apply_if_behind(&mut self, queue: &Queue, processes: impl Iterator<Item = u32>) {
-        if queue.room() > queue.size() / 2 {
+        if queue.room() > queue.size() / 2 && !queue.pressure.has_backlog() {
             return;
         }
+        self.apply(queue, processes);
+        // The rings may hold more than the queue has room for.
+        let is_paused = || self.pause.as_ref().is_some_and(|pause| !pause.is_finished());
+        while queue.room() < queue.size() / 3 && queue.pressure.queued_bytes() > 0 && is_paused() {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
+    }
+
+    fn apply(&mut self, queue: &Queue, processes: impl Iterator<Item = u32>) {
         if let Some(ended) = self.pause.take_if(|pause| pause.is_finished()) {
             self.has_given_up = !ended.join().unwrap_or(false);
         }
@@ -44,7 +54,8 @@ impl Brake {
             (queue.pressure.clone(), queue.size() / 4, self.paused.clone());
         let pause = move || {
             let began = Instant::now();
-            let outcome = hold(&processes, timeout, || pressure.queued_bytes() <= low_water);
+            let has_caught_up = || pressure.queued_bytes() <= low_water && !pressure.has_backlog();
+            let outcome = hold(&processes, timeout, has_caught_up);
             paused.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
             outcome.inspect_err(|why| log::warn!("--block-client gives up: {why}.")).is_ok()
         };

@@ -201,7 +201,7 @@ impl Tracker {
                 if is_kept { blocks.insert(address, number) } else { blocks.remove(&address) };
             self.release(stale, hit.time, queue);
         }
-        if let Some(brake) = self.brake.as_mut().filter(|_| is_kept) {
+        if let Some(brake) = &mut self.brake {
             brake.apply_if_behind(queue, self.processes.keys().copied());
         }
     }

@@ -155,7 +155,7 @@ fn stall(dir: &Scratch, recorder: &Background) -> Background {
 #[test]
 fn a_blocked_client_loses_nothing_and_is_never_left_paused() {
     let dir = require!(with_program());
-    let flags = "--stack-size 256 --user-buffer-size 16M -m 1024 --block-client";
+    let flags = "--stack-size 256 --user-buffer-size 16M -m 8192 --block-client";
     for ending in ["caught up", "timed out", "killed"] {
         let mut target = start(&dir, "await volume await");
         let timeout = if ending == "timed out" { 1000 } else { 600_000 };
@@ -183,6 +183,18 @@ fn a_blocked_client_loses_nothing_and_is_never_left_paused() {
         target.finish();
         std::fs::remove_file(dir.path("heap.data")).unwrap();
     }
+}
+
+#[test]
+fn blocking_also_works_when_the_rings_hold_more_than_the_queue() {
+    let dir = require!(with_program());
+    let mut target = start(&dir, "await churn await");
+    let recorder = attach(&dir, &target, &format!("{CRAMPED} --block-client"));
+    recorder.signal("STOP");
+    advance(&mut target);
+    recorder.signal("CONT");
+    stop(recorder);
+    assert_eq!(amount(&dir, "churn", "--metric total-count"), 2000);
 }
 
 #[test]

@@ -8,7 +8,8 @@ mod views;
 
 use crate::harness::{Scratch, Skip, root};
 
-const RECORD_ALL: &str = "heap record --sampling-interval 1";
+/// With copies this small, a ring holds a whole run, however long the recorder is kept waiting.
+const RECORD_ALL: &str = "heap record --sampling-interval 1 --stack-size 2K";
 
 /// A folder with `heap_user` in it.
 fn with_program() -> Result<Scratch, Skip> {
