@@ -51,7 +51,7 @@ pub fn perf_data(data: &[u8]) {
 
 /// Gives a recording, a protobuf trace or a branch list to the command that its last byte picks.
 pub fn commands(data: &[u8]) {
-    const LINES: [&str; 24] = [
+    const LINES: &[&str] = &[
         "report -n --print-event-count --sort comm,pid,tid,dso,symbol,vaddr_in_file -i",
         "report --children -g -i",
         "report -g callee --full-callgraph -i",

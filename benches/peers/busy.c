@@ -1,14 +1,15 @@
 // usage: busy FRAMES BYTES [ITERATIONS]
-// Spins under that many frames of that size: for ever, or else prints the microseconds it took.
+// Spins under that many frames of that size: for ever, or else prints the microseconds that
+// it took, in all and on its CPU.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 static volatile unsigned long sink;
 
-static long micros(void) {
+static long micros(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000L + now.tv_nsec / 1000;
 }
 
@@ -27,8 +28,8 @@ __attribute__((noipa)) void descend(int frames, int bytes, unsigned long iterati
 int main(int argc, char **argv) {
     if (argc < 3) return 2;
     if (argc == 3) puts("ready"), fflush(stdout);
-    long began = micros();
+    long wall = micros(CLOCK_MONOTONIC), own = micros(CLOCK_THREAD_CPUTIME_ID);
     descend(atoi(argv[1]), atoi(argv[2]), argc > 3 ? strtoul(argv[3], NULL, 10) : -1UL);
-    printf("%ld\n", micros() - began);
+    printf("%ld %ld\n", micros(CLOCK_MONOTONIC) - wall, micros(CLOCK_THREAD_CPUTIME_ID) - own);
     return 0;
 }

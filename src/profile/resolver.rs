@@ -134,7 +134,7 @@ impl Resolver {
 
     /// Cache keys for the process's side and the kernel's. A forked process shares its parent's
     /// version but not its JIT's names, so the pid goes in too.
-    fn versions(&self, pid: u32) -> [u64; 2] {
+    pub fn versions(&self, pid: u32) -> [u64; 2] {
         let processes = &self.tables.processes;
         [processes.space(pid).version() << 32 | u64::from(pid), !processes.kernel_space().version()]
     }

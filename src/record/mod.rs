@@ -17,6 +17,7 @@ pub mod heap;
 mod hits;
 mod intake;
 mod kernel;
+mod last_chain;
 mod rewrite;
 mod sampling;
 mod session;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::chains::{self, UserChains};
 use super::hits::Hits;
 use super::kernel;
+use super::last_chain::LastChain;
 use super::sink::{Sink, View};
 use crate::arch::Arch;
 use crate::bytes::Bytes;
@@ -47,6 +48,7 @@ pub struct Store {
     awaits_kernel_symbols: bool,
     embedded_libraries: BTreeSet<LibraryId>,
     chain: Vec<u64>,
+    last_noted: LastChain,
     frames: Vec<FrameId>,
     record: Vec<u8>,
 }
@@ -69,6 +71,7 @@ impl Store {
             hits,
             embedded_libraries: BTreeSet::new(),
             chain: Vec::new(),
+            last_noted: LastChain::default(),
             frames: Vec::new(),
             record: Vec::new(),
         }
@@ -149,6 +152,7 @@ impl Store {
     /// Begins again with another writer, for a second pass over the same records.
     pub fn restart(&mut self, writer: Writer) {
         self.resolver.tables.processes.restart();
+        self.last_noted = LastChain::default();
         (self.samples, self.size_limit) = (0, u64::MAX);
         self.sink = Sink::File(writer);
     }
@@ -239,7 +243,13 @@ impl Store {
         if sample.mode.is_kernel() || sample.branches().len() > 0 {
             self.read_kernel_symbols();
         }
-        let addresses = || sample.frames_along(self.chain.iter().copied());
+        // A view needs every frame, and so does a failure's record. `hits` needs each only once.
+        let chain = if self.sink.writer().is_some() && self.record.is_empty() {
+            self.last_noted.replace(self.resolver.versions(sample.pid), &self.chain)
+        } else {
+            &self.chain
+        };
+        let addresses = || sample.frames_along(chain.iter().copied());
         self.frames.clear();
         self.resolver.extend(&mut self.frames, sample.pid, addresses());
         if self.sink.writer().is_none() {
@@ -259,6 +269,8 @@ impl Store {
     /// Puts all that a reader needs for the samples so far in the file, along with `features`.
     pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
         let Sink::File(writer) = &mut self.sink else { return Ok(()) };
+        // An address that is in no file may have got a name since.
+        self.last_noted = LastChain::default();
         self.hits.add_news(&mut self.resolver, &mut features);
         Ok(writer.checkpoint(&features)?)
     }
