@@ -13,6 +13,10 @@ cross_cargo() (
         # Android 15 and later may run with 16 KiB pages.
         flags+=(-Clinker=rust-lld -Clink-self-contained=yes -Clink-arg=-zmax-page-size=16384)
     fi
+    if [[ $target == aarch64-*-musl ]]; then
+        # A panic aborts, and frame pointers serve a profiler, so the tables would only add size.
+        flags+=(-Cforce-unwind-tables=no -Cforce-frame-pointers=yes)
+    fi
     if ! has_std "$target"; then
         export RUSTC_BOOTSTRAP=1
         options+=("-Zbuild-std=std,panic_abort")
