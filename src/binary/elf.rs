@@ -152,6 +152,14 @@ impl Elf {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD && segment.is_executable)
     }
 
+    /// The address of the code at `offset` in the file.
+    pub fn code_vaddr(&self, offset: u64) -> Option<u64> {
+        self.code_segments().find_map(|it| {
+            let within = offset.checked_sub(it.offset).filter(|&within| within < it.file_size)?;
+            it.vaddr.checked_add(within)
+        })
+    }
+
     /// Where in the file the code at `vaddr` lies.
     pub fn code_offset(&self, vaddr: u64) -> Option<u64> {
         let segments = self.code_segments().map(|it| (it.vaddr, it.offset, it.file_size));
@@ -373,4 +381,17 @@ fn unpack(name: &str, decoder: &mut dyn Read, packed: &[u8]) -> Option<Bytes> {
         .inspect_err(|error| log::warn!("a binary's {name} section is not used: {error}"))
         .ok()
         .map(Bytes::from)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_segment_does_not_wrap_around_the_file() {
+        let ident = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0");
+        let header = [ident, 0, 0x1_003e_0002, 0x100, 64, 0, 0x0038_0040_0000_0000, 1];
+        let code = [0x5_0000_0001, 0x40, 0x1000, 0, u64::MAX, u64::MAX, 1];
+        let file: Vec<u8> = header.iter().chain(&code).flat_map(|it| it.to_le_bytes()).collect();
+        let elf = super::Elf::parse(file.into()).unwrap();
+        assert_eq!([0x10, 0x48].map(|offset| elf.code_vaddr(offset)), [None, Some(0x1008)]);
+    }
 }

@@ -101,8 +101,8 @@ pub fn record(phone: &Phone, plan: &Plan, output: &Path) -> Result<()> {
     log::info!("Recording on {}. Ctrl-C stops.", phone.adb.serial());
     let app = plan.app_to_launch().filter(|_| recorder.wait_until_watching());
     if let Some(Err(error)) = app.map(|app| app.start(phone)) {
-        recorder.ask_to_stop();
-        let _ = recorder.wait().and_then(|_| phone.run(&sh!("rm -f {}", on_phone)));
+        recorder.abandon();
+        let _ = phone.run(&sh!("rm -f {}", on_phone));
         return Err(error);
     }
     let ended = recorder.wait().and_then(|it| Ok((it, phone.holds(&sh!("[ -s {} ]", on_phone))?)));

@@ -99,8 +99,14 @@ impl<'a> Tether<'a> {
         false
     }
 
-    pub fn ask_to_stop(&mut self) {
+    fn ask_to_stop(&mut self) {
         self.input = None;
+    }
+
+    /// Stops a command whose result is not wanted. What it leaves running may keep adb open.
+    pub fn abandon(mut self) {
+        self.ask_to_stop();
+        while self.news.recv_timeout(Duration::from_secs(10)).is_ok() {}
     }
 
     /// Waits for the end. The first Ctrl-C asks for it, and a later one gives up.

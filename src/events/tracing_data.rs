@@ -70,10 +70,10 @@ impl TracingData {
             data.ftrace_formats.push(string(f.sized64()?));
         }
         for _ in 0..f.u32()? {
-            let system = string(f.c_string()?);
+            let system = f.c_string()?;
             ensure!(system.len() < 256, "a system's name is longer than a file's can be");
             for _ in 0..f.u32()? {
-                data.event_formats.push((system.clone(), string(f.sized64()?)));
+                data.event_formats.push((string(system), string(f.sized64()?)));
             }
         }
         data.kallsyms = string(f.sized32()?);
@@ -88,7 +88,7 @@ impl TracingData {
             out.extend_from_slice(&file);
         }
         let mut out = TracingData::MAGIC.to_vec();
-        out.put_padded(self.version.as_bytes(), 1);
+        out.put_padded(&text::encode(self.version.as_bytes()), 1);
         out.extend([self.endian, self.long_size]);
         out.put_u32(self.page_size);
         for (name, file) in
@@ -101,7 +101,7 @@ impl TracingData {
         self.ftrace_formats.iter().for_each(|file| put_file(&mut out, file, 8));
         out.put_u32(self.event_formats.len() as u32);
         for (system, file) in &self.event_formats {
-            out.put_padded(system.as_bytes(), 1);
+            out.put_padded(&text::encode(system.as_bytes()), 1);
             out.put_u32(1);
             put_file(&mut out, file, 8);
         }
@@ -116,5 +116,18 @@ impl TracingData {
             .iter()
             .map(|(system, file)| Format::parse(system, file))
             .find(|format| format.id == id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stray_bytes_in_names_are_written_as_they_were_read() {
+        let stray = text::decode(&[0xff; 100]).into_owned();
+        let event_formats = vec![(stray.clone(), "ID: 1".into())];
+        let data = TracingData { version: stray, event_formats, ..TracingData::default() };
+        assert_eq!(TracingData::parse(&data.encode()).unwrap(), data);
     }
 }

@@ -95,7 +95,7 @@ impl MetaInfo {
     pub fn encode(&self) -> Vec<u8> {
         let mut section = Vec::new();
         for (key, value) in self.0.iter().filter(|(_, value)| !value.is_empty()) {
-            section.put_padded(key.as_bytes(), 1);
+            section.put_padded(&text::encode(key.as_bytes()), 1);
             section.put_padded(&text::encode(value.as_bytes()), 1);
         }
         section

@@ -390,11 +390,7 @@ impl Libraries {
             }
             // Several segments of code, as BOLT makes, may each lie differently in the file.
             FileKind::Elf if !mapping.is_jit() && self.layout(mapping).offset.is_some() => {
-                let offset = mapping.offset_of(address);
-                let mut segments =
-                    self.image(id).into_iter().flat_map(|image| image.elf.code_segments());
-                let segment = segments.find(|it| offset.wrapping_sub(it.offset) < it.file_size);
-                segment.map(|it| (offset - it.offset).wrapping_add(it.vaddr))
+                self.image(id).and_then(|image| image.elf.code_vaddr(mapping.offset_of(address)))
             }
             _ => None,
         };

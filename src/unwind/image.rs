@@ -88,9 +88,7 @@ impl Image {
             return libraries.vaddr(mapping, address);
         }
         let offset = self.offset(mapping, address);
-        let mut segments = self.elf().code_segments();
-        let segment = segments.find(|it| offset.wrapping_sub(it.offset) < it.file_size);
-        segment.map_or(offset, |it| (offset - it.offset).wrapping_add(it.vaddr))
+        self.elf().code_vaddr(offset).unwrap_or(offset)
     }
 
     /// The code around `address`. A JIT's images and debug files have none.

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -14,6 +15,10 @@ use crate::sys::android::{self, Android};
 use crate::sys::{self, Signals, Workload, system};
 
 pub(super) const RUNNER: &str = "simpleperf_app_runner";
+
+/// How often we look whether an app has started, and how many more times once told to stop.
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const LOOKS_AFTER_STOP: u32 = 20;
 
 /// The flags that the runner lets through to the system's simpleperf, as of Android 16.
 const RUNNER_FLAGS: &str = "--add-counter --add-meta-info --addr-filter --aux-buffer-size -b \
@@ -173,6 +178,9 @@ impl<'a> Sandbox<'a> {
             system::leave_open_for_children(fd)?;
             words.extend([name.into(), fd.as_raw_fd().to_string().into()]);
         }
+        // The system's simpleperf does not heed the pipe while it waits for the app.
+        let mut is_deaf = matches!(self.way, Way::Runner { .. })
+            && !flags.iter().any(|flag| ["-p", "-t"].contains(&&*flag.name));
         words.extend(flags.into_iter().flat_map(|flag| flag.words));
         log::debug!("running {words:?}");
 
@@ -180,12 +188,24 @@ impl<'a> Sandbox<'a> {
         inside.start()?;
         handed_over.iter().for_each(|&fd| drop(system::inherited_file(fd)));
         let mut stop_writer = Some(stop_writer);
+        let mut looks_left = LOOKS_AFTER_STOP;
         let status = loop {
             stop_writer.take_if(|_| signals.stop_requested());
-            match inside.status() {
-                Some(status) => break status,
-                None => sys::wait_readable(&[signals.as_fd()], None)?,
-            };
+            if let Some(status) = inside.status() {
+                break status;
+            }
+            is_deaf = is_deaf && super::processes_of(self.package).is_empty();
+            looks_left -= u32::from(is_deaf && stop_writer.is_none());
+            if looks_left == 0 {
+                // It is another user's, so we can neither kill it nor hope to reap it.
+                std::mem::forget(inside);
+                bail!(
+                    "stopped before {} had started; the system's simpleperf goes on waiting, and \
+                     ends when the app next starts",
+                    self.package
+                );
+            }
+            sys::wait_readable(&[signals.as_fd()], is_deaf.then_some(LOOK_INTERVAL))?;
         };
         let advice = match self.way {
             Way::Runner { takes_meta_info: false } => {
