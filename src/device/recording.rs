@@ -97,7 +97,7 @@ pub fn record(phone: &Phone, plan: &Plan, output: &Path) -> Result<()> {
     let command = plan.prepare(phone, &on_phone, &[])?;
 
     let interrupts = Interrupts::catch()?;
-    let mut recorder = Tether::start(phone, &command, &interrupts)?;
+    let recorder = Tether::start(phone, &command, &interrupts)?;
     log::info!("Recording on {}. Ctrl-C stops.", phone.adb.serial());
     let app = plan.app_to_launch().filter(|_| recorder.wait_until_watching());
     if let Some(Err(error)) = app.map(|app| app.start(phone)) {
