@@ -5,8 +5,8 @@ use crate::device::{Device, Isa, User};
 use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, json};
 use crate::{assert_has, require};
 
-/// Small rings, which the guest is quicker to map.
-const RECORD: &str = "heap record --sampling-interval 1 --stack-size 2K -m 2048";
+/// A ring holds a whole run, since the guest's cores take long turns.
+const RECORD: &str = "heap record --sampling-interval 1 --stack-size 2K -m 8192";
 
 fn assert_no_probes(device: &Device) {
     assert_eq!(device.ok(User::Root, "cat /sys/kernel/tracing/uprobe_events"), "");
