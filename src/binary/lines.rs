@@ -64,6 +64,10 @@ impl LineTable {
 
     /// The source at `vaddr`, innermost first: all but the last were inlined into the next.
     pub fn frames(&self, vaddr: u64) -> Result<Vec<SourceFrame>> {
+        // The crate looks up the range that ends one past it.
+        if vaddr == u64::MAX {
+            return Ok(Vec::new());
+        }
         let mut lookup = self.context.find_frames(vaddr);
         let mut found = loop {
             match lookup {
@@ -104,5 +108,17 @@ impl LineTable {
             });
             is_ours.then_some(dwarf)
         })
+    }
+}
+
+#[cfg(all(test, target_os = "linux", debug_assertions))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_address_has_no_source() {
+        let path = "/proc/self/exe";
+        let table = LineTable::new(&Elf::open(path).unwrap(), path).unwrap();
+        assert!(table.expect("tests are built with lines").frames(u64::MAX).unwrap().is_empty());
     }
 }
