@@ -56,7 +56,7 @@ impl Ring {
             flags: shared_flags | AttrFlags::EXCLUDE_KERNEL | AttrFlags::WATERMARK,
             clockid: like.clockid,
             // Wake early, so that most of the ring is left for the time it takes us to get a CPU.
-            wakeup: (size / 4).min(u32::MAX as usize) as u32,
+            wakeup: (size / 4).min(8 << 20) as u32,
             ..Attr::default()
         };
         let idle = Attr { flags: attr.flags | AttrFlags::DISABLED, ..attr };

@@ -41,6 +41,12 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// How much memory the machine has, or 0 if that is unknown.
+pub fn memory_pages() -> usize {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) }.try_into().unwrap_or(0)
+}
+
 /// The time on one of the kernel's clocks.
 pub fn clock_seconds(clock: libc::clockid_t) -> f64 {
     // SAFETY: zeros are a valid `timespec`, which the kernel overwrites.

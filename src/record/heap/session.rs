@@ -142,8 +142,12 @@ fn groups(
 }
 
 /// Every allocation takes the room of a whole stack copy in its ring, whether it is sampled or not.
+/// At 50,000 a second, 32 MB last for 40 ms, and a virtual CPU is often away for longer. So a machine
+/// with memory to spare gives a sixty-fourth of it.
 fn ring_pages(cpus: usize) -> usize {
-    (if cpus <= 4 { 32 << 20 } else { 16 << 20 }) / system::page_size()
+    let pages = |megabytes: usize| (megabytes << 20) / system::page_size();
+    let fewest = pages(if cpus <= 4 { 32 } else { 16 });
+    1 << (system::memory_pages() / 64 / cpus.max(1)).clamp(fewest, pages(128)).ilog2()
 }
 
 /// The file lists one event, whose samples are blocks. `hits` is the attribute of the returns.
