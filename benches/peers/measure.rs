@@ -133,7 +133,7 @@ impl Bench {
         ensure!(
             status == 0 || status == libc::SIGINT,
             "{}",
-            self.log().lines().last().unwrap_or("it failed")
+            self.log().trim().lines().last().unwrap_or("it failed")
         );
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Cost {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::measure::{Bench, Family};
+use crate::measure::{Bench, Cost, Family};
 
 pub fn run(bench: &Bench) -> Result<()> {
     match std::env::var("SIMPLEPERF_BENCH_RECORDING") {
@@ -19,8 +19,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn ours(bench: &Bench, line: &str) -> Result<()> {
-    bench.finish(bench.start(&bench.tools[0], line)?, Instant::now()).map(drop)
+fn ours(bench: &Bench, line: &str) -> Result<Cost> {
+    bench.finish(bench.start(&bench.tools[0], line)?, Instant::now())
 }
 
 /// Compares `report` with `flags` to Linux perf's report with `perf_flags`.
@@ -47,14 +47,18 @@ fn phone(bench: &Bench, recording: &str) -> Result<()> {
     }
     if bench.begin("phone, ten times the samples") {
         ours(bench, &format!("merge -o ten.data {}", "-i phone.data ".repeat(10)))?;
-        let [once, tenfold] = ["phone", "ten"]
-            .map(|name| bench.time(&bench.tools[0], &format!("report -g -i {name}.data")));
-        let (once, tenfold) = (once?, tenfold?);
-        println!(
-            "  report -g takes {:.1} times the time and {:.2} times the memory",
-            tenfold.wall / once.wall,
-            tenfold.peak_memory / once.peak_memory
-        );
+        let report = |name| ours(bench, &format!("report -g -i {name}.data"));
+        // In turns, and for equally long, as a shared machine's speed drifts.
+        let (mut once, mut tenfold) = (Vec::new(), Vec::new());
+        for _ in 0..5 {
+            once.extend((0..10).map(|_| report("phone")).collect::<Result<Vec<_>>>()?);
+            tenfold.push(report("ten")?);
+        }
+        let [time, memory] = [|cost: &Cost| cost.wall, |cost: &Cost| cost.peak_memory].map(|of| {
+            let mean = |runs: &[Cost]| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
+            mean(&tenfold) / mean(&once)
+        });
+        println!("  report -g takes {time:.1} times the time and {memory:.2} times the memory");
         std::fs::remove_file(bench.path("ten.data"))?;
     }
     Ok(())
@@ -63,7 +67,7 @@ fn phone(bench: &Bench, recording: &str) -> Result<()> {
 fn compiler(bench: &Bench) -> Result<()> {
     // Each type brings its own copies of the collections and the sort, for the optimiser to chew on.
     let mut source = String::new();
-    for number in 0..110 {
+    for number in 0..32 {
         writeln!(
             source,
             "#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)] pub struct T{number}([u16; {number}], String);
