@@ -84,9 +84,6 @@ use usage::usage_error;
   simpleperf report -g"
 )]
 struct Cli {
-    #[command(subcommand)]
-    command: Option<Command>,
-
     /// Print help
     #[arg(short, long, global = true, help_heading = "Common options")]
     help: bool,
@@ -180,8 +177,10 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
     let words = respell(args.into_iter().collect());
     let matches =
-        command().try_get_matches_from(&words).map_err(|it| usage::explain(it, &words))?;
+        parser(&words).try_get_matches_from(&words).map_err(|it| usage::explain(it, &words))?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
+    let command = matches.subcommand().map(|_| Command::from_arg_matches(&matches));
+    let command = command.transpose().map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.log_to_android_buffer {
         logger::use_android_buffer();
@@ -191,7 +190,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         return Ok(ExitCode::SUCCESS);
     }
     // Subcommands whose flags depend on their order read it from `_matches`.
-    let (Some(command), Some((_, _matches)), false) = (cli.command, matches.subcommand(), cli.help)
+    let (Some(command), Some((_, _matches)), false) = (command, matches.subcommand(), cli.help)
     else {
         let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
         print_help(&levels.map(|(name, _)| name.to_owned()).collect::<Vec<_>>(), out)?;
@@ -210,7 +209,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(perf_events)]
         Command::BootRecord(args) => return boot_record::run(args, out),
         #[cfg(feature = "views")]
-        Command::Completions(args) => manual::completions(args, Cli::command(), out)?,
+        Command::Completions(args) => manual::completions(args, definitions(), out)?,
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
@@ -228,7 +227,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(perf_events)]
         Command::List(args) => list::run(args, out)?,
         #[cfg(feature = "views")]
-        Command::Man(args) => manual::man(args, Cli::command())?,
+        Command::Man(args) => manual::man(args, definitions())?,
         Command::Merge(args) => merge::run(args)?,
         #[cfg(perf_events)]
         Command::Monitor(args) => live::monitor(*args, _matches, out)?,
@@ -254,21 +253,40 @@ fn respell(words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-/// The definitions, with the rule that an option's value is the next word, whatever it begins with.
+fn definitions() -> clap::Command {
+    Command::augment_subcommands(Cli::command())
+}
+
 fn command() -> clap::Command {
+    with_value_rules(definitions())
+}
+
+/// As much of [`command`] as `words` need.
+#[cfg_attr(not(perf_events), allow(unused_variables))]
+fn parser(words: &[OsString]) -> clap::Command {
+    // Defining the other subcommands would take a quarter of the time of a short `stat`.
+    #[cfg(perf_events)]
+    if words.get(1).is_some_and(|word| word == "stat") {
+        let stat = <stat::Args as clap::Args>::augment_args(clap::Command::new("stat"));
+        return with_value_rules(Cli::command().subcommand(stat));
+    }
+    command()
+}
+
+/// Adds the rule that an option's value is the next word, whatever it begins with.
+fn with_value_rules(command: clap::Command) -> clap::Command {
     let take_any_value = |arg: clap::Arg| {
         let takes_one = arg.get_num_args().is_none_or(|count| count == 1.into());
         let needs_value = !arg.is_positional() && arg.get_action().takes_values() && takes_one;
         if needs_value { arg.allow_hyphen_values(true) } else { arg }
     };
-    let command = Cli::command();
     #[cfg(feature = "views")]
     let command = command.mut_subcommands(view::accept_script_spellings);
     command.mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
 }
 
 fn print_help(subcommands: &[String], out: &mut dyn Write) -> Result<()> {
-    let mut root = Cli::command();
+    let mut root = definitions();
     root.build();
     let command = subcommands.iter().try_fold(&mut root, |command, name| {
         let unknown = || format!("unknown subcommand '{name}'; `simpleperf help` lists them");
@@ -294,8 +312,9 @@ mod tests {
             });
             let words = respell(words.map(OsString::from).collect());
             // Other programs, and subcommands that this build lacks, have nothing to check against.
-            if words.get(1).is_some_and(|it| Cli::command().find_subcommand(it).is_some()) {
-                let error = command().try_get_matches_from(words).err().map(|it| it.to_string());
+            if words.get(1).is_some_and(|it| definitions().find_subcommand(it).is_some()) {
+                let error =
+                    parser(&words).try_get_matches_from(words).err().map(|it| it.to_string());
                 assert_eq!(error.filter(|it| !it.contains("is not a folder")), None, "{line}");
             }
         }
@@ -304,6 +323,6 @@ mod tests {
 
     #[test]
     fn each_help_ends_with_examples_that_parse() {
-        Cli::command().get_subcommands().for_each(check_examples);
+        definitions().get_subcommands().for_each(check_examples);
     }
 }
