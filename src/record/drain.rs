@@ -25,6 +25,9 @@ const LONGEST_WAIT_FOR_TRACE: Duration = Duration::from_millis(10);
 
 const BATCH_SIZE: usize = 512 << 10;
 
+/// Enough for all that one look at the rings yields. A new batch costs a fault for each page.
+const SPARE_BATCHES: usize = 64;
+
 /// What is left of a stack that is cut.
 const CUT_STACK_SIZE: usize = 1024;
 
@@ -147,7 +150,7 @@ impl Drain {
 
         let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
         let ((new_rings, ring_inbox), (batch_outbox, batches)) = (mpsc::channel(), mpsc::channel());
-        let (spare, spare_inbox) = mpsc::sync_channel(4);
+        let (spare, spare_inbox) = mpsc::sync_channel(SPARE_BATCHES);
         let pressure = Arc::<Pressure>::default();
         let worker = Worker {
             attr: *attr,
