@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+
+const MOST_RUNS: usize = 200;
+const SECONDS_A_TOOL: f64 = 15.0;
 
 /// Whose command line a tool takes.
 #[derive(Clone, Copy, PartialEq)]
@@ -143,32 +146,37 @@ impl Bench {
         })
     }
 
-    /// The quickest of as many runs as fit in a few seconds.
-    pub fn time(&self, tool: &Tool, line: &str) -> Result<Cost> {
-        let (began, mut runs) = (Instant::now(), Vec::new());
-        while runs.is_empty() || runs.len() < 20 && began.elapsed().as_secs() < 3 {
-            let since = Instant::now();
-            runs.push(self.finish(self.start(tool, line)?, since)?);
-        }
-        runs.into_iter().min_by(|a, b| a.wall.total_cmp(&b.wall)).context("no run")
+    pub fn run(&self, tool: &Tool, line: &str) -> Result<Cost> {
+        let since = Instant::now();
+        self.finish(self.start(tool, line)?, since)
     }
 
-    /// Times the line that `line_for` gives for each tool, and prints the costs beside ours.
+    /// Times the line that `line_for` gives for each tool, and prints the median costs beside ours.
+    /// The tools take turns, as a shared machine's speed drifts.
     pub fn compare(&self, title: &str, line_for: impl Fn(Family) -> Option<String>) {
-        let mut ours = None;
         let tools = if self.begin(title) { &self.tools[..] } else { &[] };
-        for (tool, line) in tools.iter().filter_map(|tool| Some((tool, line_for(tool.family)?))) {
-            match self.time(tool, &line) {
-                Ok(Cost { wall, cpu, peak_memory }) => {
-                    let ratio = wall / *ours.get_or_insert(wall);
-                    println!(
-                        "  {:<13}{wall:9.4} s wall {cpu:9.4} s CPU {:7.1} MB {ratio:8.2} times our wall time",
-                        tool.name,
-                        peak_memory / 1e6
-                    );
-                }
-                Err(error) => println!("  {:<13}failed: {error}", tool.name),
-            }
+        let mut entries: Vec<(_, _, Vec<Cost>)> = tools
+            .iter()
+            .filter_map(|tool| Some((tool, line_for(tool.family)?, Vec::new())))
+            .collect();
+        for _ in 0..MOST_RUNS {
+            entries.retain_mut(|(tool, line, runs)| {
+                let has_time = runs.iter().map(|run| run.wall).sum::<f64>() < SECONDS_A_TOOL;
+                let run = has_time.then(|| self.run(tool, line)).transpose();
+                let run = run.inspect_err(|error| println!("  {:<13}failed: {error}", tool.name));
+                run.map(|cost| runs.extend(cost)).is_ok()
+            });
+        }
+        let mut ours = None;
+        for (tool, _, mut runs) in entries {
+            runs.sort_by(|a, b| a.wall.total_cmp(&b.wall));
+            let Cost { wall, cpu, peak_memory } = runs[(runs.len() - 1) / 2];
+            let ratio = wall / *ours.get_or_insert(wall);
+            println!(
+                "  {:<13}{wall:9.4} s wall {cpu:9.4} s CPU {:7.1} MB {ratio:8.2} times our wall time",
+                tool.name,
+                peak_memory / 1e6
+            );
         }
     }
 

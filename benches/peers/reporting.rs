@@ -1,7 +1,6 @@
 //! Reading recordings: a phone's, whose stacks repeat, and a compiler's, whose stacks mostly do not.
 
 use std::fmt::Write;
-use std::time::Instant;
 
 use anyhow::Result;
 
@@ -20,7 +19,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 fn ours(bench: &Bench, line: &str) -> Result<Cost> {
-    bench.finish(bench.start(&bench.tools[0], line)?, Instant::now())
+    bench.run(&bench.tools[0], line)
 }
 
 /// Compares `report` with `flags` to Linux perf's report with `perf_flags`.
