@@ -85,7 +85,11 @@ pub fn run(
         Session { events, listed_events, targets, drain, intake, online_cpus, flushes };
     // This takes tenths of a second of CPU time, which a command should not have to share. And a
     // whole system's processes are looked up as their first samples come, so that must not lag.
-    if !matches!(session.targets, Targets::Running(_)) && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
+    // Else it waits until it is needed, unless stack copies would fill the queue meanwhile.
+    let is_torrent =
+        attr.sample_stack_user > 0 && attr.has(AttrFlags::FREQ) && attr.sample_period >= 10_000;
+    let can_wait = matches!(session.targets, Targets::Running(_)) && !is_torrent;
+    if !can_wait && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
         session.intake.store.read_kernel_symbols();
     }
     match &workload {
