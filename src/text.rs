@@ -74,7 +74,8 @@ pub fn print_message(line: &str) {
 
 /// Undoes [`decode`] in UTF-8 text.
 pub fn encode(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&RAW_LEAD) {
+    // The first test is much the quicker.
+    if text.is_ascii() || !text.contains(&RAW_LEAD) {
         return text.into();
     }
     let mut bytes = Vec::with_capacity(text.len());

@@ -225,7 +225,8 @@ impl<'a> Registers<'a> {
 
     /// Each register's perf number and value.
     pub fn iter(self) -> impl Iterator<Item = (u32, u64)> + 'a {
-        (0..64).filter(move |bit| self.mask >> bit & 1 == 1).zip(self.values.iter())
+        let end = u64::BITS - self.mask.leading_zeros();
+        (0..end).filter(move |bit| self.mask >> bit & 1 == 1).zip(self.values.iter())
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use anyhow::Result;
 
+use super::numbers::Numbers;
 use crate::arch::Arch;
 use crate::bytes::{Cursor, Words};
 use crate::events::TracingData;
@@ -61,10 +62,11 @@ fn record_name(number: u32) -> Option<&'static str> {
 pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut String) -> Result<()> {
     let header = raw.header;
     match record_name(header.kind) {
-        Some(name) => write!(out, "record {name}")?,
+        Some(name) => out.extend(["record ", name]),
         None => write!(out, "record unknown({})", header.kind)?,
     }
-    writeln!(out, ": type {}, misc {:#x}, size {}", header.kind, header.misc, header.size)?;
+    out.decimal(": type ", header.kind).hex(", misc ", header.misc);
+    out.decimal(", size ", header.size).end_line();
     match *record {
         Record::Sample(ref sample) => return Ok(print_sample(raw, sample, arch, out)?),
         Record::Other => return Ok(()),
@@ -155,15 +157,27 @@ fn print_sample_id(id: &SampleId, present: SampleType, out: &mut String) -> fmt:
 fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut String) -> fmt::Result {
     use SampleType as S;
     let present = raw.attr.sample_type;
-    writeln!(out, "  sample_type: {present:#x}")?;
-    line_if!(present, S::IP, out, "  ip {:#x}", sample.ip);
-    line_if!(present, S::TID, out, "  pid {}, tid {}", sample.pid, sample.tid);
-    line_if!(present, S::TIME, out, "  time {}", sample.time as i64);
+    out.hex("  sample_type: ", present.bits()).end_line();
+    if present.contains(S::IP) {
+        out.hex("  ip ", sample.ip).end_line();
+    }
+    if present.contains(S::TID) {
+        out.decimal("  pid ", sample.pid).decimal(", tid ", sample.tid).end_line();
+    }
+    if present.contains(S::TIME) {
+        out.decimal("  time ", sample.time as i64).end_line();
+    }
     line_if!(present, S::ADDR, out, "  addr {:#x}", sample.addr);
-    line_if!(present, S::ID | S::IDENTIFIER, out, "  id {}", sample.id as i64);
+    if present.intersects(S::ID | S::IDENTIFIER) {
+        out.decimal("  id ", sample.id as i64).end_line();
+    }
     line_if!(present, S::STREAM_ID, out, "  stream_id {}", sample.stream_id as i64);
-    line_if!(present, S::CPU, out, "  cpu {}, res {}", sample.cpu, sample.cpu_reserved);
-    line_if!(present, S::PERIOD, out, "  period {}", sample.period as i64);
+    if present.contains(S::CPU) {
+        out.decimal("  cpu ", sample.cpu).decimal(", res ", sample.cpu_reserved).end_line();
+    }
+    if present.contains(S::PERIOD) {
+        out.decimal("  period ", sample.period as i64).end_line();
+    }
     if present.contains(S::READ) {
         let (counters, format) = (sample.counters, raw.attr.read_format);
         writeln!(out, "  read nr={}", counters.len())?;
@@ -186,8 +200,10 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut String) 
             id.iter().try_for_each(|id| writeln!(out, "    id[{index}] {id}"))?;
         }
     }
-    line_if!(present, S::CALLCHAIN, out, "  callchain nr={}", sample.callchain.len());
-    sample.callchain.iter().for_each(|address| print_address(address, out));
+    if present.contains(S::CALLCHAIN) {
+        out.decimal("  callchain nr=", sample.callchain.len() as u64).end_line();
+    }
+    sample.callchain.iter().for_each(|address| out.hex("    ", address).end_line());
     line_if!(present, S::RAW, out, "  raw size={}", sample.raw.len());
     for word in sample.raw.as_chunks().0.iter().copied().map(u32::from_le_bytes) {
         writeln!(out, "    {word:#010x} ({word})")?;
@@ -209,23 +225,13 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut String) 
     Ok(())
 }
 
-/// Most lines of a dump are these, and `writeln!` is slow at them.
-fn print_address(address: u64, out: &mut String) {
-    *out += "    0x";
-    let digits = address.max(1).ilog2() / 4 + 1;
-    for place in (0..digits).rev() {
-        out.push(char::from(b"0123456789abcdef"[(address >> (4 * place) & 0xf) as usize]));
-    }
-    out.push('\n');
-}
-
 fn print_registers(registers: Registers, kernel: Arch, out: &mut String) -> fmt::Result {
     const ARM_PC: u32 = 15;
     const ARM64_PC: u32 = 32;
     let arch = kernel.with_width(registers.is_64_bit());
     // A 64-bit kernel leaves a 32-bit process's pc where its own would be.
     let moved_pc = registers.iter().find(|&(index, _)| index == ARM64_PC && arch == Arch::Arm);
-    writeln!(out, "  user regs: abi={}", registers.abi)?;
+    out.decimal("  user regs: abi=", registers.abi).end_line();
     for (index, value) in registers.iter() {
         let value = moved_pc.filter(|_| index == ARM_PC).map_or(value, |(_, pc)| pc);
         writeln!(out, "    reg ({}) {value:#018x}", arch.register_name(index))?;
@@ -234,7 +240,8 @@ fn print_registers(registers: Registers, kernel: Arch, out: &mut String) -> fmt:
 }
 
 fn print_stack(stack: StackCopy, out: &mut String) -> fmt::Result {
-    writeln!(out, "  user stack: size {} dyn_size {}", stack.bytes.len(), stack.filled)?;
+    out.decimal("  user stack: size ", stack.bytes.len() as u64);
+    out.decimal(" dyn_size ", stack.filled).end_line();
     for line in Words::new(stack.bytes).as_bytes().chunks(32) {
         *out += "    ";
         Words::new(line).iter().try_for_each(|word| write!(out, " {word:016x}"))?;

@@ -3,6 +3,7 @@
 mod attr;
 mod features;
 mod fields;
+mod numbers;
 
 use std::io::Write;
 
