@@ -245,9 +245,14 @@ fn an_app_that_is_only_profileable_is_launched_by_its_icon() {
     let line = format!("device record -p {APP} --launch -r '-e cpu-clock -g --duration 0.4' -nb");
     // There is no `monkey` yet, and the recorder must not go on waiting for the app.
     assert_has!(exits(1, &device, &line), format!("cannot start {APP}"));
-    let processes = device.ok(User::Shell, "ps -o user,comm");
-    let is_recorder = |line: &str| line.starts_with("shell") && line.ends_with("simpleperf");
-    assert!(processes.contains("shell") && !processes.lines().any(is_recorder), "{processes}");
+    // The system's simpleperf may stay, and its polling slows the guest's clock.
+    wait_until("our recorder ends", || {
+        let processes = device.ok(User::Shell, "ps -o user,comm");
+        assert_has!(processes, "shell");
+        !processes.lines().any(|line| line.starts_with("shell") && line.ends_with("simpleperf"))
+    });
+    device.ok(User::Shell, &format!("am start -n {APP}/.Main"));
+    wait_until("the system's ends", || device.run(User::Shell, "pidof simpleperf").code == Some(1));
 
     device.host.write("monkey", "#!/bin/sh\n[ \"$1 $3\" = '-p 1' ] && am start -n \"$2/.Main\"");
     device.push("monkey");

@@ -200,8 +200,8 @@ impl<'a> Sandbox<'a> {
                 // It is another user's, so we can neither kill it nor hope to reap it.
                 std::mem::forget(inside);
                 bail!(
-                    "stopped before {} had started; the system's simpleperf goes on waiting, and \
-                     ends when the app next starts",
+                    "stopped before {} had started; the system's simpleperf goes on waiting, so \
+                     start the app once before you record again",
                     self.package
                 );
             }
