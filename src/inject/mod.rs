@@ -97,7 +97,7 @@ pub fn gather(config: &Config, out: &mut dyn Write) -> Result<Gathered> {
 /// A pipe can be read only once, so it is taken for a recording unseen.
 fn is_recording(path: &Path) -> bool {
     let is_pipe =
-        path.as_os_str() == "-" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        path == Path::new("-") || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
     is_pipe || Source::open(path).is_ok_and(|source| source.starts_with(b"PERFILE"))
 }
 

@@ -45,10 +45,9 @@ fn offset_of(elf: &Elf, name: &str) -> Option<u64> {
     // They change no argument: `endbr64` and `test %rdi,%rdi`.
     const SKIPPED_ON_X86: [&[u8]; 2] = [&[0xf3, 0x0f, 0x1e, 0xfa], &[0x48, 0x85, 0xff]];
     let vaddr = elf.address_of(name).or_else(|| elf.mini_debug_info()?.address_of(name))?;
-    let mut offset = elf.code_segments().find_map(|segment| {
-        let within = vaddr.checked_sub(segment.vaddr).filter(|&it| it < segment.file_size)?;
-        segment.offset.checked_add(within)
-    })?;
+    // No process runs a file without segments, such as an object file.
+    elf.code_segments().next()?;
+    let mut offset = elf.code_offset(vaddr)?;
     for skipped in SKIPPED_ON_X86.iter().filter(|_| elf.arch() == Some(Arch::X86_64)) {
         let length = skipped.len() as u64;
         offset += if *elf.bytes().part(offset, length)? == **skipped { length } else { 0 };
