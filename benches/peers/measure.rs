@@ -161,10 +161,19 @@ impl Bench {
             .collect();
         for _ in 0..MOST_RUNS {
             entries.retain_mut(|(tool, line, runs)| {
-                let has_time = runs.iter().map(|run| run.wall).sum::<f64>() < SECONDS_A_TOOL;
-                let run = has_time.then(|| self.run(tool, line)).transpose();
-                let run = run.inspect_err(|error| println!("  {:<13}failed: {error}", tool.name));
-                run.map(|cost| runs.extend(cost)).is_ok()
+                if runs.iter().map(|run| run.wall).sum::<f64>() >= SECONDS_A_TOOL {
+                    return true;
+                }
+                match self.run(tool, line) {
+                    Ok(cost) => {
+                        runs.push(cost);
+                        true
+                    }
+                    Err(error) => {
+                        println!("  {:<13}failed: {error}", tool.name);
+                        false
+                    }
+                }
             });
         }
         let mut ours = None;
