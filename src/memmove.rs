@@ -1,8 +1,8 @@
 //! `memcpy` and `memmove` for the static x86_64 program.
 //!
 //! musl's use `rep movs`, whose start costs more than the short copies that text and records are
-//! made of: `dump` took nearly three times as long. Its ARM versions need no help. This is
-//! assembly because the compiler may turn a copying loop into a call of these very functions.
+//! made of: with them `dump` takes nearly three times as long. This is assembly
+//! because the compiler may turn a copying loop into a call of these very functions.
 
 use std::arch::naked_asm;
 use std::ffi::c_void;
