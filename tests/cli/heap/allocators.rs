@@ -1,6 +1,6 @@
 //! Every way to allocate, in every C library, across threads, fork and exec.
 
-use super::{RECORD_ALL, recording, source, with_program};
+use super::{RECORD_ALL, ROOM_FOR_VOLUME, recording, source, with_program};
 use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, json, rows};
 use crate::harness::{Scratch, root, tool};
 use crate::{assert_has, require};
@@ -57,9 +57,9 @@ fn heaptrack_agrees() {
 #[test]
 fn a_hundred_megabytes_are_estimated_within_five_percent() {
     let dir = require!(with_program());
-    // Small copies in large rings, so that nothing is lost on a busy machine.
-    dir.ok("heap record --stack-size 256 -m 16384 ./heap_user volume");
+    dir.ok(&format!("heap record {ROOM_FOR_VOLUME} ./heap_user volume"));
     let report = json(&dir, "--metric total-size --symbols volume");
+    assert_eq!(report["heap"]["warnings"], serde_json::json!([]));
     assert_eq!(report["heap"]["sampling_interval"], 4096);
     assert!(report["events"][0]["samples"].as_u64().unwrap() < 30_000, "{report}");
     // The standard errors are 0.4% and 2.2%.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 
-use super::{RECORD_ALL, with_program};
+use super::{RECORD_ALL, ROOM_FOR_VOLUME, with_program};
 use crate::harness::heap::{amount, json};
 use crate::harness::{Background, Run, SIMPLEPERF, Scratch, root, wait_until};
 use crate::{assert_has, require};
@@ -155,7 +155,7 @@ fn stall(dir: &Scratch, recorder: &Background) -> Background {
 #[test]
 fn a_blocked_client_loses_nothing_and_is_never_left_paused() {
     let dir = require!(with_program());
-    let flags = "--stack-size 256 --user-buffer-size 16M -m 8192 --block-client";
+    let flags = format!("{ROOM_FOR_VOLUME} --user-buffer-size 16M --block-client");
     for ending in ["caught up", "timed out", "killed"] {
         let mut target = start(&dir, "await volume await");
         let timeout = if ending == "timed out" { 1000 } else { 600_000 };

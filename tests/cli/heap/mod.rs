@@ -11,6 +11,9 @@ use crate::harness::{Scratch, Skip, root};
 /// With copies this small, a ring holds a whole run, however long the recorder is kept waiting.
 const RECORD_ALL: &str = "heap record --sampling-interval 1 --stack-size 2K";
 
+/// The same for the step `volume`, whose 100 MB of records come faster than a debug build reads them.
+const ROOM_FOR_VOLUME: &str = "--stack-size 256 -m 32768";
+
 /// A folder with `heap_user` in it.
 fn with_program() -> Result<Scratch, Skip> {
     root()?;
