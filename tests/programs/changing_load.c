@@ -31,9 +31,13 @@ static void swap(int signal) {
 SPIN(first)
 SPIN(second)
 
+// Rounds of one length would take about two sampling periods, and the samples fall in step with them.
 __attribute__((noipa)) void both(void) {
-    first(is_swapped ? 100000 : 300000);
-    second(is_swapped ? 300000 : 100000);
+    static unsigned long seed;
+    seed = seed * 6364136223846793005u + 1;
+    long turns = 50000 + (seed >> 33) % 100000;
+    first(is_swapped ? turns : 3 * turns);
+    second(is_swapped ? 3 * turns : turns);
     sink++;
 }
 
