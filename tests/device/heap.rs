@@ -2,7 +2,7 @@
 
 use crate::android::{Android, Manifest};
 use crate::device::{Device, Isa, User};
-use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, json};
+use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, assert_no_warnings};
 use crate::{assert_has, require};
 
 /// A ring holds a whole run, since the guest's cores take long turns.
@@ -56,7 +56,7 @@ fn attaching_and_leaving_does_no_harm() {
     device.ok(User::Root, &script);
     assert_no_probes(&device);
     device.pull("heap.data");
-    assert_eq!(json(&device.host, "")["heap"]["warnings"], serde_json::json!([]));
+    assert_no_warnings(&device.host);
     assert!(amount(&device.host, "check_blocks", "--metric total-count") > 10);
     assert!(amount(&device.host, "check_blocks", "--metric unreleased-count") <= 2);
 }

@@ -48,10 +48,15 @@ pub fn amount(dir: &Scratch, function: &str, flags: &str) -> u64 {
     rows(dir, "symbol", flags).get(function).copied().unwrap_or(0)
 }
 
+#[track_caller]
+pub fn assert_no_warnings(dir: &Scratch) {
+    assert_eq!(json(dir, "")["heap"]["warnings"], serde_json::json!([]));
+}
+
 /// Checks `heap.data`, a recording of [`KNOWN_STEPS`] with an interval of 1, to the byte.
 #[track_caller]
 pub fn assert_known(dir: &Scratch) {
-    assert_eq!(json(dir, "")["heap"]["warnings"], serde_json::json!([]));
+    assert_no_warnings(dir);
     for (index, metric) in METRICS.into_iter().enumerate() {
         let rows = rows(dir, "symbol", &format!("--metric {metric}"));
         for (function, expected) in KNOWN {

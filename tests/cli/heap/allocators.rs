@@ -1,7 +1,7 @@
 //! Every way to allocate, in every C library, across threads, fork and exec.
 
 use super::{RECORD_ALL, ROOM_FOR_VOLUME, recording, source, with_program};
-use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, json, rows};
+use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, assert_no_warnings, json, rows};
 use crate::harness::{Scratch, root, tool};
 use crate::{assert_has, require};
 
@@ -58,8 +58,8 @@ fn heaptrack_agrees() {
 fn a_hundred_megabytes_are_estimated_within_five_percent() {
     let dir = require!(with_program());
     dir.ok(&format!("heap record {ROOM_FOR_VOLUME} ./heap_user volume"));
+    assert_no_warnings(&dir);
     let report = json(&dir, "--metric total-size --symbols volume");
-    assert_eq!(report["heap"]["warnings"], serde_json::json!([]));
     assert_eq!(report["heap"]["sampling_interval"], 4096);
     assert!(report["events"][0]["samples"].as_u64().unwrap() < 30_000, "{report}");
     // The standard errors are 0.4% and 2.2%.

@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 
 use super::{RECORD_ALL, ROOM_FOR_VOLUME, with_program};
-use crate::harness::heap::{amount, json};
+use crate::harness::heap::{amount, assert_no_warnings, json};
 use crate::harness::{Background, Run, SIMPLEPERF, Scratch, root, wait_until};
 use crate::{assert_has, require};
 
@@ -73,7 +73,7 @@ fn attaching_and_leaving_does_no_harm() {
         }
         stop(recorder);
         assert!(!has_probes(pid) && code_of(target.pid()) == untouched);
-        assert_eq!(json(&dir, "")["heap"]["warnings"], serde_json::json!([]));
+        assert_no_warnings(&dir);
         // Blocks from before are unknown, and each of two threads holds one at a time.
         assert!(amount(&dir, "check_blocks", "--metric unreleased-count") <= 2);
         assert_eq!(amount(&dir, "cache", ""), if round == 1 { 50_000 } else { 0 });
