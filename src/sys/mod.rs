@@ -1,6 +1,7 @@
 //! The kernel's interfaces, each behind a safe type.
 
 pub mod android;
+pub mod bpf;
 pub mod devfreq;
 mod features;
 mod limits;

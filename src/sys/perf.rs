@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use perf_event_open_sys as kernel;
 
+use super::bpf::Program;
 use super::check;
 use crate::perfdata::Attr;
 
@@ -109,6 +110,13 @@ impl PerfFd {
             .map(drop)
     }
 
+    /// Has `program` judge every hit of this probe, for all its events, until this one is closed.
+    pub fn set_program(&self, program: &Program) -> io::Result<()> {
+        let program = program.as_fd().as_raw_fd() as u32;
+        // SAFETY: the request takes no pointer.
+        check(unsafe { kernel::ioctls::SET_BPF(self.raw(), program) }).map(drop)
+    }
+
     /// Sends this event's records to the ring of `owner`, which must be on the same CPU.
     pub fn set_output(&self, owner: &PerfFd) -> io::Result<()> {
         // SAFETY: the request takes no pointer.
@@ -164,6 +172,7 @@ mod kernel {
         use libc::{c_char, c_int, c_uint};
 
         const WRITES_POINTER: u32 = 1 << 30 | (size_of::<usize>() as u32) << 16;
+        const WRITES_U32: u32 = 1 << 30 | 4 << 16;
         const READS_POINTER: u32 = 2 << 30 | (size_of::<usize>() as u32) << 16;
 
         macro_rules! requests {
@@ -182,6 +191,7 @@ mod kernel {
             SET_OUTPUT(c_int) = 5;
             SET_FILTER(*mut c_char) = WRITES_POINTER | 6;
             ID(*mut u64) = READS_POINTER | 7;
+            SET_BPF(u32) = WRITES_U32 | 8;
         }
     }
 }

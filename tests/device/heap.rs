@@ -2,7 +2,9 @@
 
 use crate::android::{Android, Manifest};
 use crate::device::{Device, Isa, User};
-use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, assert_no_warnings};
+use crate::harness::heap::{
+    KNOWN_STEPS, RECORD_MANY, amount, assert_known, assert_many, assert_no_warnings,
+};
 use crate::{assert_has, require};
 
 /// A ring holds a whole run, since the guest's cores take long turns.
@@ -29,6 +31,17 @@ fn a_leak_and_churn_are_right_to_the_byte() {
     assert_no_probes(&device);
     let refusal = device.run(User::Shell, &format!("{simpleperf} heap record true"));
     assert_has!(refusal.stderr, "needs root");
+}
+
+#[test]
+fn the_kernel_samples_without_bias() {
+    let device = require!(Device::connect());
+    let simpleperf = require!(device.binary("simpleperf"));
+    let program = device.compile("heap_user.c", Isa::Arm64, "-pthread");
+    let log = device.ok(User::Root, &format!("{simpleperf} {RECORD_MANY} {program} many 2>&1"));
+    assert!(!log.contains("BPF"), "{log}");
+    device.pull("heap.data");
+    assert_many(&device.host);
 }
 
 #[test]

@@ -121,6 +121,34 @@ STEP volume(void) {
     REPEAT(100000) free(last = malloc(sizes[i % 4]));
 }
 
+// Each of these allocates 4,000 blocks of 256 bytes, and holds 2,000 of them.
+#define MANY(name, allocation)          \
+    STEP name(void) {                   \
+        void *block;                    \
+        REPEAT(4000) {                  \
+            allocation, last = block;   \
+            if (i % 2) free(block);     \
+        }                               \
+    }
+
+MANY(many_by_malloc, block = malloc(256))
+MANY(many_by_calloc, block = calloc(8, 32))
+MANY(many_by_realloc, (last = NULL, block = realloc(last, 256)))
+MANY(many_by_growing, block = realloc(last = malloc(0), 256))
+// With so little alignment, these hand over to `malloc` or call it.
+MANY(many_by_memalign, block = memalign(8, 256))
+MANY(many_by_posix_memalign, CHECK(!posix_memalign(&block, 16, 256)))
+MANY(many_by_aligned_alloc, block = aligned_alloc(128, 256))
+
+// 4,000 blocks of 256 bytes, which are all replaced by empty ones.
+STEP many_replaced(void) { REPEAT(4000) free(realloc(last = malloc(256), 0)); }
+
+STEP many(void) {
+    many_by_malloc(), many_by_calloc(), many_by_realloc(), many_by_growing(), many_by_memalign();
+    many_by_posix_memalign(), many_by_aligned_alloc(), many_replaced();
+    last = NULL;
+}
+
 static volatile int is_done;
 
 __attribute__((noipa)) void *check_blocks(void *unused) {
@@ -184,7 +212,7 @@ int main(int argc, char **argv) {
     } steps[] = {
         NAMED(leak),   NAMED(churn), NAMED(cache), NAMED(kinds),    NAMED(aligned_in_global),
         NAMED(volume), NAMED(await), NAMED(busy),  NAMED(same_pid), NAMED(brief_threads),
-        NAMED(threads),
+        NAMED(threads), NAMED(many),
     };
     for (int at = 1; at < argc; at++) {
         const char *word = argv[at];

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::calls::{FUNCTIONS, Signature};
+use super::calls::{FUNCTIONS, Probe, Signature};
 use crate::arch::Arch;
 use crate::binary::Elf;
 use crate::bytes::{Bytes, until_nul};
@@ -56,10 +56,10 @@ fn offset_of(elf: &Elf, name: &str) -> Option<u64> {
 }
 
 /// The probes, which are removed when this is dropped. They fire only in threads that have one of
-/// the two events open.
+/// the events open.
 pub struct Allocators {
-    pub entries: EventType,
-    pub returns: EventType,
+    /// The last is that of the returns.
+    pub events: Vec<(Probe, EventType)>,
     _probes: Probes,
     arch: Arch,
     /// The inodes of the binaries that are probed, or that have been looked at since.
@@ -96,6 +96,7 @@ impl Allocators {
 
         let group = format!("simpleperf_heap_{}", std::process::id());
         let (mut probes, mut places) = (Probes::default(), BTreeSet::new());
+        let mut kinds = Vec::new();
         for Allocator { file, elf } in &allocators {
             let identity = file.metadata().map(|it| (it.dev(), it.ino()))?;
             for (name, signature) in FUNCTIONS {
@@ -103,20 +104,26 @@ impl Allocators {
                 let Some(offset) = offset_of(elf, name).filter(is_new) else { continue };
                 // By its descriptor, since the kernel's syntax has no room for a space in a path.
                 let place = format!("/proc/self/fd/{}:{offset:#x}", file.as_raw_fd());
-                let entry = format!("p:{group}/entry {place} signature=\\{}:u8", signature as u8);
-                probes.add_to_event(ProbeKind::User, &entry)?;
+                probes
+                    .add_to_event(ProbeKind::User, &format!("p:{group}/{signature:?} {place}"))?;
+                if !kinds.contains(&Probe::Entry(signature)) {
+                    kinds.push(Probe::Entry(signature));
+                }
                 if signature != Signature::Free {
-                    probes.add_to_event(ProbeKind::User, &format!("r:{group}/return {place}"))?;
+                    probes.add_to_event(ProbeKind::User, &format!("r:{group}/Return {place}"))?;
                 }
             }
         }
         let tracepoints = Tracepoints::Tracefs(Box::new(tracefs::locate));
-        let event = |name| {
-            tracepoints.find(&format!("{group}:{name}"))?.context("the kernel made no probe event")
+        let event = |probe| {
+            let name = match probe {
+                Probe::Entry(signature) => format!("{group}:{signature:?}"),
+                Probe::Return => format!("{group}:Return"),
+            };
+            Ok((probe, tracepoints.find(&name)?.context("the kernel made no probe event")?))
         };
         Ok(Allocators {
-            entries: event("entry")?,
-            returns: event("return")?,
+            events: kinds.into_iter().chain([Probe::Return]).map(event).collect::<Result<_>>()?,
             _probes: probes,
             arch,
             seen: places.into_iter().map(|((_, inode), _)| inode).collect(),

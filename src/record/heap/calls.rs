@@ -3,8 +3,8 @@
 use crate::arch::Arch;
 use crate::perfdata::Sample;
 
-/// How a function takes its arguments. A probe of an entry gives this as its only field.
-#[derive(Clone, Copy, PartialEq)]
+/// How a function takes its arguments.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signature {
     Malloc,
     Calloc,
@@ -15,10 +15,23 @@ pub enum Signature {
 }
 
 impl Signature {
-    const ALL: [Signature; 6] = {
-        use Signature::*;
-        [Malloc, Calloc, Realloc, Memalign, PosixMemalign, Free]
-    };
+    /// The arguments whose product is the size that is asked for.
+    pub fn size_factors(self) -> &'static [usize] {
+        match self {
+            Signature::Malloc => &[0],
+            Signature::Calloc => &[0, 1],
+            Signature::Realloc | Signature::Memalign => &[1],
+            Signature::PosixMemalign => &[2],
+            Signature::Free => &[],
+        }
+    }
+}
+
+/// Where a probe is. Those of one kind share an event.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Probe {
+    Entry(Signature),
+    Return,
 }
 
 pub const FUNCTIONS: [(&str, Signature); 9] = [
@@ -34,7 +47,7 @@ pub const FUNCTIONS: [(&str, Signature); 9] = [
 ];
 
 /// What an allocating function was asked for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Request {
     pub size: u64,
     /// The block that `realloc` replaces, or 0.
@@ -50,15 +63,24 @@ pub enum Hit {
     Free { address: u64 },
 }
 
-/// Where a call's values are among a sample's registers.
+/// Where a register is found.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Its index among those of a sample.
+    sampled: usize,
+    /// Its offset in the kernel's `pt_regs`.
+    pub saved: i16,
+}
+
+/// Which registers hold a call's values.
 #[derive(Clone, Copy)]
 pub struct Convention {
-    arguments: [usize; 3],
-    result: usize,
-    sp: usize,
-    pc: usize,
+    pub arguments: [Place; 3],
+    result: Place,
+    pub sp: Place,
+    pc: Place,
     /// What a call pushes.
-    pushed: u64,
+    pub pushed: u8,
     /// What to take off a return address to be within its call.
     pub step_back: u64,
 }
@@ -66,38 +88,35 @@ pub struct Convention {
 impl Convention {
     /// The kernel cannot probe Thumb code, nor any 32-bit ARM code on arm64.
     pub fn of(arch: Arch) -> Option<Convention> {
-        let (arguments, result, sp, pc, pushed, step_back) = match arch {
-            Arch::X86_64 => ([5, 4, 3], 0, 7, 8, 8, 1),
-            Arch::Arm64 => ([0, 1, 2], 0, 31, 32, 0, 4),
+        let (places, pushed, step_back) = match arch {
+            Arch::X86_64 => ([(5, 14), (4, 13), (3, 12), (0, 10), (7, 19), (8, 16)], 8, 1),
+            Arch::Arm64 => ([(0, 0), (1, 1), (2, 2), (0, 0), (31, 31), (32, 32)], 0, 4),
             Arch::X86 | Arch::Arm | Arch::Riscv64 => return None,
         };
+        let [arguments @ .., result, sp, pc] =
+            places.map(|(sampled, word)| Place { sampled, saved: 8 * word });
         Some(Convention { arguments, result, sp, pc, pushed, step_back })
     }
 
-    /// `return_event` is the tracepoint of the returns. Any other is that of the entries.
-    pub fn read(&self, sample: &Sample, return_event: u64) -> Option<Hit> {
-        // A tracepoint's data begins with its id. An entry's field follows a header and an address.
-        const SIGNATURE_AT: usize = 16;
-        let register = |index| sample.registers.values.get(index);
+    pub fn read(&self, sample: &Sample, probe: Probe) -> Option<Hit> {
+        let register = |place: Place| sample.registers.values.get(place.sampled);
         let sp = register(self.sp)?;
-        if u64::from(u16::from_ne_bytes(*sample.raw.first_chunk()?)) == return_event {
-            return Some(Hit::Return {
-                sp,
-                pc: register(self.pc)?,
-                result: register(self.result)?,
-            });
-        }
-        let [first, second, third] = self.arguments.map(|index| register(index).unwrap_or(0));
-        let of_size = |size| Request { size, ..Request::default() };
-        let request = match Signature::ALL.get(usize::from(*sample.raw.get(SIGNATURE_AT)?))? {
-            Signature::Malloc => of_size(first),
-            Signature::Calloc => of_size(first.saturating_mul(second)),
-            Signature::Realloc => Request { replaces: first, ..of_size(second) },
-            Signature::Memalign => of_size(second),
-            Signature::PosixMemalign => Request { destination: Some(first), ..of_size(third) },
-            Signature::Free => return Some(Hit::Free { address: first }),
+        let Probe::Entry(signature) = probe else {
+            let (pc, result) = (register(self.pc)?, register(self.result)?);
+            return Some(Hit::Return { sp, pc, result });
         };
-        Some(Hit::Call { sp: sp.wrapping_add(self.pushed), request })
+        let arguments = self.arguments.map(|place| register(place).unwrap_or(0));
+        let first = arguments[0];
+        let factors = signature.size_factors().iter().map(|&index| arguments[index]);
+        let request = Request {
+            size: factors.fold(1, u64::saturating_mul),
+            replaces: if signature == Signature::Realloc { first } else { 0 },
+            destination: (signature == Signature::PosixMemalign).then_some(first),
+        };
+        Some(match signature {
+            Signature::Free => Hit::Free { address: first },
+            _ => Hit::Call { sp: sp.wrapping_add(self.pushed.into()), request },
+        })
     }
 }
 

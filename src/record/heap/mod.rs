@@ -1,12 +1,14 @@
 //! Recording the heap: uprobes on the allocator's functions, and a sample for each block that the
 //! draw picks. `docs/heap.md` tells what comes of it.
 //!
-//! The thread that empties the rings pairs calls with their returns ([`calls`]) and keeps only the
-//! sampled blocks ([`tracker`]). The main thread unwinds and writes those like any other samples.
+//! The kernel drops most calls that lose the draw ([`gate`]). The thread that empties the rings pairs
+//! the others with their returns ([`calls`]) and keeps only the sampled blocks ([`tracker`]). The
+//! main thread unwinds and writes those like any other samples.
 
 mod allocators;
 mod anchors;
 mod calls;
+mod gate;
 mod marks;
 mod pause;
 mod sampler;

@@ -21,16 +21,20 @@ impl Sampler {
     /// is taken with the chance `size / interval`, and stands for the inverse of that many. Each
     /// draw is independent, so no pattern in the program can fall in step with them.
     pub fn draw(&mut self, size: u64) -> Option<Estimate> {
-        // An empty block counts, though it weighs nothing.
-        let chances = size.max(1);
+        (self.below(self.interval) < chances(size)).then(|| self.estimate(size, size))
+    }
+
+    /// What a block of `size` stands for, once it has won the draw for one of `drawn_size`.
+    pub fn estimate(&mut self, size: u64, drawn_size: u64) -> Estimate {
+        let chances = chances(drawn_size);
         if chances >= self.interval {
-            return Some(Estimate { bytes: size, count: 1 });
+            return Estimate { bytes: size, count: 1 };
         }
-        (self.below(self.interval) < chances).then(|| Estimate {
-            bytes: if size == 0 { 0 } else { self.interval },
+        Estimate {
+            bytes: size.saturating_mul(self.interval) / chances,
             // Rounded up or down at random, to be right on average.
             count: ((self.interval + self.below(chances)) / chances) as u32,
-        })
+        }
     }
 
     /// SplitMix64, scaled to `0..limit`.
@@ -40,6 +44,11 @@ impl Sampler {
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         ((u128::from(mixed ^ mixed >> 31) * u128::from(limit)) >> 64) as u64
     }
+}
+
+/// An empty block counts, though it weighs nothing.
+fn chances(size: u64) -> u64 {
+    size.max(1)
 }
 
 #[cfg(test)]
@@ -52,6 +61,12 @@ mod tests {
         for size in [0, 1, 7, u64::MAX] {
             assert_eq!(sampler.draw(size), Some(Estimate { bytes: size, count: 1 }));
         }
+    }
+
+    #[test]
+    fn a_block_that_was_rounded_up_after_the_draw_weighs_more() {
+        let estimate = Sampler::new(8192, 0).estimate(4096, 1024);
+        assert_eq!(estimate, Estimate { bytes: 8 * 4096, count: 8 });
     }
 
     #[test]

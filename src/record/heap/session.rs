@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 
 use super::allocators::Allocators;
 use super::anchors::Anchors;
-use super::calls::Convention;
+use super::calls::{Convention, Probe};
+use super::gate;
 use super::marks::Marks;
 use super::pause::Brake;
 use super::sampler::Sampler;
@@ -53,14 +54,17 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let groups = groups(&allocators, arch, HIT_FIELDS | counts, config.stack_size);
     let start = if is_attached { Start::OnEnable } else { Start::OnExec };
     let events = EventSet::open(groups, &targets, start)?;
-    let attr = events.groups()[1].events[0].attr;
+    let attr = events.events().last().context("there are no probes")?.attr;
+    let probes = allocators.events.iter().map(|(probe, _)| *probe);
+    let is_gated = gate::install(&events, probes, convention, config.sampling_interval)?;
     let attrs = events.events().map(|event| event.attr);
     let anchors = needs_anchors.then(|| Anchors::new(attrs, targets.processes()));
 
     let brake = config.longest_pause.map(Brake::new);
     let paused = brake.as_ref().map(|brake| brake.paused.clone()).unwrap_or_default();
     let sampler = Sampler::new(config.sampling_interval, now());
-    let mut tracker = Tracker::new(convention, allocators.returns.config, sampler, brake);
+    let probes = allocators.events.iter().map(|(probe, event)| (event.config, *probe)).collect();
+    let mut tracker = Tracker::new(convention, probes, is_gated, sampler, brake);
     for pid in targets.processes() {
         let threads = procfs::threads(pid).into_iter().filter(|&tid| procfs::is_alive(tid));
         threads.for_each(|tid| tracker.add_thread(pid, tid));
@@ -119,8 +123,13 @@ fn groups(
     stack_size: u32,
 ) -> Vec<Group> {
     use AttrFlags as F;
-    let group = |probes: &EventType, flags, sample_stack_user| {
-        let mut event = Event::from(EventSpec::from(probes.clone()));
+    let group = |(probe, event): &(Probe, EventType)| {
+        let (flags, sample_stack_user) = match probe {
+            Probe::Entry(_) => (F::empty(), 0),
+            // At a return the allocator's frames are gone, and the stack begins with the caller's.
+            Probe::Return => (F::MMAP | F::MMAP2 | F::COMM | F::TASK, stack_size),
+        };
+        let mut event = Event::from(EventSpec::from(event.clone()));
         event.attr = Attr {
             sample_period: 1,
             sample_type,
@@ -133,12 +142,7 @@ fn groups(
         };
         Group { events: vec![event], cpus: None }
     };
-    // At a return the allocator's frames are gone, and the stack begins with the caller's.
-    let follows_processes = F::MMAP | F::MMAP2 | F::COMM | F::TASK;
-    vec![
-        group(&allocators.entries, follows_processes, 0),
-        group(&allocators.returns, F::empty(), stack_size),
-    ]
+    allocators.events.iter().map(group).collect()
 }
 
 /// Every allocation takes the room of a whole stack copy in its ring, whether it is sampled or not.

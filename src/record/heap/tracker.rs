@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
-use super::calls::{Convention, Hit, Request, untagged};
+use super::calls::{Convention, Hit, Probe, Request, untagged};
+use super::gate;
 use super::pause::Brake;
 use super::sampler::{Estimate, Sampler};
 use crate::bytes::Put;
@@ -36,6 +37,8 @@ pub const BLOCK_FIELDS: SampleType = HIT_FIELDS
 struct Call {
     sp: u64,
     request: Request,
+    /// The size for which it won the gate's draw, unless the draw is left to us.
+    drawn_size: Option<u64>,
     /// The sample of the block that it replaces. Another thread may be given that address before
     /// this call returns, so it is kept here meanwhile.
     replaced: Option<u64>,
@@ -53,7 +56,9 @@ struct Process {
 
 pub struct Tracker {
     convention: Convention,
-    return_event: u64,
+    /// What each tracepoint is, by its id.
+    probes: Vec<(u64, Probe)>,
+    is_gated: bool,
     sampler: Sampler,
     brake: Option<Brake>,
     processes: FxHashMap<u32, Process>,
@@ -66,13 +71,15 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(
         convention: Convention,
-        return_event: u64,
+        probes: Vec<(u64, Probe)>,
+        is_gated: bool,
         sampler: Sampler,
         brake: Option<Brake>,
     ) -> Tracker {
         Tracker {
             convention,
-            return_event,
+            probes,
+            is_gated,
             sampler,
             brake,
             processes: FxHashMap::default(),
@@ -130,8 +137,15 @@ impl Tracker {
         }
     }
 
+    fn read(&self, sample: &Sample) -> Option<Hit> {
+        // A tracepoint's data begins with its id.
+        let id = u16::from_ne_bytes(*sample.raw.first_chunk()?).into();
+        let &(_, probe) = self.probes.iter().find(|it| it.0 == id)?;
+        self.convention.read(sample, probe)
+    }
+
     fn hit(&mut self, sample: &Sample, queue: &mut Queue) {
-        let Some(hit) = self.convention.read(sample, self.return_event) else { return };
+        let Some(hit) = self.read(sample) else { return };
         let Process { threads, blocks } = self.processes.entry(sample.pid).or_default();
         let calls = threads.entry(sample.tid).or_default();
         match hit {
@@ -141,11 +155,15 @@ impl Tracker {
             }
             Hit::Call { sp, request } => {
                 let mut replaced = blocks.remove(&untagged(request.replaces));
+                let mut drawn_size = gate::drawn_size(request).filter(|_| self.is_gated);
                 // A call that is not above this one has handed over to it, with a jump.
                 while let Some(earlier) = calls.pop_if(|call| call.sp <= sp) {
                     replaced = replaced.or(earlier.replaced);
+                    if earlier.sp == sp {
+                        drawn_size = earlier.drawn_size;
+                    }
                 }
-                calls.push(Call { sp, request, replaced, inner_result: None });
+                calls.push(Call { sp, request, drawn_size, replaced, inner_result: None });
             }
             Hit::Return { sp, pc, result } => {
                 let Some(call) = calls.pop_if(|call| call.sp == sp) else { return };
@@ -166,7 +184,7 @@ impl Tracker {
                         Some(at) => call.inner_result.or_else(|| word_on_stack(sample, sp, at)),
                         None => Some(result),
                     };
-                    self.allocate(sample, pc, call.request, address, queue);
+                    self.allocate(sample, pc, call, address, queue);
                 }
             }
         }
@@ -176,11 +194,14 @@ impl Tracker {
         &mut self,
         hit: &Sample,
         pc: u64,
-        request: Request,
+        Call { request, drawn_size, .. }: Call,
         address: Option<u64>,
         queue: &mut Queue,
     ) {
-        let estimate = self.sampler.draw(request.size);
+        let estimate = match drawn_size {
+            Some(drawn_size) => Some(self.sampler.estimate(request.size, drawn_size)),
+            None => self.sampler.draw(request.size),
+        };
         let address = address.or_else(|| {
             let destination = untagged(request.destination.filter(|_| estimate.is_some())?);
             self.late_reads.fetch_add(1, Relaxed);
@@ -201,16 +222,18 @@ impl Tracker {
                 if is_kept { blocks.insert(address, number) } else { blocks.remove(&address) };
             self.release(stale, hit.time, queue);
         }
-        if let Some(brake) = &mut self.brake {
-            brake.apply_if_behind(queue, self.processes.keys().copied());
-        }
     }
 }
 
 impl Sieve for Tracker {
     fn take(&mut self, raw: RawRecord, queue: &mut Queue) {
         match raw.parse() {
-            Ok(Record::Sample(sample)) => self.hit(&sample, queue),
+            Ok(Record::Sample(sample)) => {
+                self.hit(&sample, queue);
+                if let Some(brake) = &mut self.brake {
+                    brake.apply_if_behind(queue, self.processes.keys().copied());
+                }
+            }
             record => {
                 record.iter().for_each(|record| self.follow(&raw, record, queue));
                 queue.batch.extend_from_slice(raw.bytes);

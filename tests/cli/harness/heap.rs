@@ -65,3 +65,21 @@ pub fn assert_known(dir: &Scratch) {
         }
     }
 }
+
+/// How to record what [`assert_many`] expects, into rings that hold the whole run.
+pub const RECORD_MANY: &str = "heap record --sampling-interval 1024 --stack-size 256 -m 16384";
+
+/// Checks the estimates in `heap.data`, a recording of the step `many`.
+#[track_caller]
+pub fn assert_many(dir: &Scratch) {
+    assert_no_warnings(dir);
+    let [held, total] = ["", "--metric total-size"].map(|flags| rows(dir, "symbol", flags));
+    let ways = "malloc calloc realloc growing memalign posix_memalign aligned_alloc";
+    // Each bound is over five standard errors.
+    for function in ways.split(' ').map(|way| format!("many_by_{way}")) {
+        assert!(total[&function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
+        assert!(held[&function].abs_diff(512_000) < 112_000, "{function} in {held:?}");
+    }
+    assert!(total["many_replaced"].abs_diff(1_024_000) < 160_000, "{total:?}");
+    assert_eq!(held.get("many_replaced").unwrap_or(&0), &0);
+}

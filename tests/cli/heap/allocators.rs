@@ -1,8 +1,10 @@
 //! Every way to allocate, in every C library, across threads, fork and exec.
 
 use super::{RECORD_ALL, ROOM_FOR_VOLUME, recording, source, with_program};
-use crate::harness::heap::{KNOWN_STEPS, amount, assert_known, assert_no_warnings, json, rows};
-use crate::harness::{Scratch, root, tool};
+use crate::harness::heap::{
+    KNOWN_STEPS, RECORD_MANY, amount, assert_known, assert_many, assert_no_warnings, json, rows,
+};
+use crate::harness::{SIMPLEPERF, Scratch, root, tool};
 use crate::{assert_has, require};
 
 #[test]
@@ -68,6 +70,26 @@ fn a_hundred_megabytes_are_estimated_within_five_percent() {
     let blocks = amount(&dir, "volume", "--metric total-count");
     assert!(blocks.abs_diff(100_000) < 15_000, "{blocks}");
     assert_eq!(amount(&dir, "volume", ""), 0);
+}
+
+#[test]
+fn every_way_to_allocate_is_sampled_without_bias() {
+    require!(root());
+    for compiler in ["cc", "musl-gcc"] {
+        let (dir, source) = (Scratch::new(), source("heap_user.c"));
+        dir.exec(require!(tool(compiler)), &format!("-O2 -pthread '{source}' -o heap_user")).ok();
+        dir.ok(&format!("{RECORD_MANY} ./heap_user many"));
+        assert_many(&dir);
+    }
+}
+
+#[test]
+fn so_it_is_without_bpf() {
+    let dir = require!(with_program());
+    dir.compile("without_bpf.c", "");
+    let line = format!("'{SIMPLEPERF}' {RECORD_MANY} ./heap_user many");
+    assert_has!(dir.exec(dir.path("without_bpf"), &line).stderr, "Cannot use BPF");
+    assert_many(&dir);
 }
 
 #[test]

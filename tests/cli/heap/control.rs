@@ -129,6 +129,20 @@ fn lost_records_are_shown_by_every_report() {
     views.into_iter().for_each(|view| assert_has!(dir.ok(view), warning));
 }
 
+#[test]
+fn a_block_that_is_not_sampled_takes_no_copy_of_the_stack() {
+    let dir = require!(with_program());
+    let mut target = start(&dir, "await churn await");
+    // With a copy for each, the 2,000 blocks would fill this ring four times.
+    let recorder = attach(&dir, &target, "--sampling-interval 4096 --stack-size 16K -m 2048");
+    recorder.signal("STOP");
+    advance(&mut target);
+    recorder.signal("CONT");
+    stop(recorder);
+    assert_no_warnings(&dir);
+    assert!(amount(&dir, "churn", "--metric total-size").abs_diff(600_000) < 300_000);
+}
+
 /// A queue for a few samples.
 const CRAMPED: &str = "--stack-size 1K --user-buffer-size 64K";
 
