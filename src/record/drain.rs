@@ -5,16 +5,17 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::Buffers;
+use super::batches::{self, BATCH_SIZE, Returns, Spares};
 use crate::bytes::{Put, Words};
 use crate::collect::OpenEvent;
-use crate::perfdata::{Attr, RawRecord, RecordHeader, Sample, SampleType, encode, kind};
+use crate::perfdata::{Attr, AttrFlags, RawRecord, RecordHeader, Sample, SampleType, encode, kind};
 use crate::sys::{PerfFd, Ring, system, wait_readable};
 
 /// The longest that a record waits in a ring that fills slowly.
@@ -22,11 +23,6 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 /// The rings of a trace cannot be waited on, so they are looked at this often.
 const LONGEST_WAIT_FOR_TRACE: Duration = Duration::from_millis(10);
-
-const BATCH_SIZE: usize = 512 << 10;
-
-/// Enough for all that one look at the rings yields. A new batch costs a fault for each page.
-const SPARE_BATCHES: usize = 64;
 
 /// What is left of a stack that is cut.
 const CUT_STACK_SIZE: usize = 1024;
@@ -116,7 +112,7 @@ pub struct Drain {
     /// A byte announces a batch.
     from_thread: PipeReader,
     batches: Receiver<Vec<u8>>,
-    spare: SyncSender<Vec<u8>>,
+    returns: Returns,
     thread: Option<JoinHandle<io::Result<()>>>,
     pub pressure: Arc<Pressure>,
 }
@@ -150,7 +146,10 @@ impl Drain {
 
         let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
         let ((new_rings, ring_inbox), (batch_outbox, batches)) = (mpsc::channel(), mpsc::channel());
-        let (spare, spare_inbox) = mpsc::sync_channel(SPARE_BATCHES);
+        let (returns, spares) = batches::pool();
+        if is_torrent(attr) {
+            returns.stock_up(buffers.queue_size / 2);
+        }
         let pressure = Arc::<Pressure>::default();
         let worker = Worker {
             attr: *attr,
@@ -161,7 +160,7 @@ impl Drain {
             rings,
             batch: Vec::new(),
             batch_outbox,
-            spare_inbox,
+            spares,
             notices,
             pressure: pressure.clone(),
         };
@@ -177,7 +176,7 @@ impl Drain {
             to_thread: Some(to_thread),
             from_thread,
             batches,
-            spare,
+            returns,
             thread: Some(thread),
             pressure,
         };
@@ -220,7 +219,7 @@ impl Drain {
         };
         take(&batch)?;
         self.pressure.queued_bytes.fetch_sub(batch.len(), Relaxed);
-        let _ = self.spare.try_send(batch);
+        self.returns.give_back(batch);
         Ok(true)
     }
 
@@ -235,6 +234,11 @@ impl AsFd for Drain {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.from_thread.as_fd()
     }
+}
+
+/// Whether stack copies may come so fast that a moment's delay fills a ring.
+pub fn is_torrent(attr: &Attr) -> bool {
+    attr.sample_stack_user > 0 && attr.has(AttrFlags::FREQ) && attr.sample_period >= 10_000
 }
 
 /// Maps rings of the wanted size, or the largest that the limit on locked memory allows.
@@ -299,7 +303,7 @@ struct Worker {
     may_have_lost: Vec<bool>,
     batch: Vec<u8>,
     batch_outbox: Sender<Vec<u8>>,
-    spare_inbox: Receiver<Vec<u8>>,
+    spares: Spares,
     notices: PipeWriter,
     pressure: Arc<Pressure>,
 }
@@ -423,8 +427,7 @@ impl Worker {
         if self.batch.is_empty() {
             return;
         }
-        let mut next = self.spare_inbox.try_recv().unwrap_or_default();
-        next.clear();
+        let next = self.spares.take();
         self.pressure.queued_bytes.fetch_add(self.batch.len(), Relaxed);
         // These fail only if the main thread has given up, or is 65,536 batches behind.
         let _ = self.batch_outbox.send(std::mem::replace(&mut self.batch, next));

@@ -6,6 +6,7 @@
 
 mod address_filter;
 mod art;
+mod batches;
 mod binaries;
 mod chains;
 mod control;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::control::{Command, Commands};
-use super::drain::{Drain, TraceBuffer};
+use super::drain::{Drain, TraceBuffer, is_torrent};
 use super::file::RecordFile;
 use super::intake::Intake;
 use super::sink::{self, Destination, View};
@@ -86,9 +86,7 @@ pub fn run(
     // This takes tenths of a second of CPU time, which a command should not have to share. And a
     // whole system's processes are looked up as their first samples come, so that must not lag.
     // Else it waits until it is needed, unless stack copies would fill the queue meanwhile.
-    let is_torrent =
-        attr.sample_stack_user > 0 && attr.has(AttrFlags::FREQ) && attr.sample_period >= 10_000;
-    let can_wait = matches!(session.targets, Targets::Running(_)) && !is_torrent;
+    let can_wait = matches!(session.targets, Targets::Running(_)) && !is_torrent(&attr);
     if !can_wait && !attr.has(AttrFlags::EXCLUDE_KERNEL) {
         session.intake.store.read_kernel_symbols();
     }
