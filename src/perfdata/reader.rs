@@ -220,27 +220,27 @@ impl Recording {
     }
 
     /// Calls `visit` with every record, in the order in which things happened.
-    pub fn visit(&self, mut visit: impl FnMut(RawRecord) -> Result<()>) -> Result<()> {
+    pub fn visit(&self, mut visit: impl FnMut(&RawRecord) -> Result<()>) -> Result<()> {
         // Only our own errors get the file's name; one from `visit` may be about the output.
         let mut is_visiting = false;
-        let mut visit = |record: RawRecord| {
+        let mut visit = |record: &RawRecord| {
             is_visiting = true;
             visit(record).map(|()| is_visiting = false)
         };
         let mut visit_all = || {
             let (mut initial, mut records) = (self.initial_records(), self.records());
             while let Some(record) = initial.next()? {
-                visit(record)?;
+                visit(&record)?;
             }
             if self.is_from_linux_perf() {
                 return order::visit_in_time_order(
                     records,
                     Room::for_file(self.source.len()),
-                    &mut visit,
+                    &mut |record: RawRecord| visit(&record),
                 );
             }
             while let Some(record) = records.next()? {
-                visit(record)?;
+                visit(&record)?;
             }
             Ok(())
         };

@@ -150,22 +150,42 @@ impl<'a> Sample<'a> {
         &self,
         chain: C,
     ) -> impl Iterator<Item = (u64, bool)> + use<C> {
-        let (ip, sampled_in_kernel) = (self.ip, self.mode.is_kernel());
-        let mut in_kernel = sampled_in_kernel;
-        let mut callers = chain
-            .filter_map(move |address| {
-                match address {
-                    ..context::FIRST => return Some((address, in_kernel)),
-                    context::KERNEL => in_kernel = true,
-                    context::USER => in_kernel = false,
-                    _ => {}
+        Frames { ip: self.ip, in_kernel: self.mode.is_kernel(), met: 0, chain }
+    }
+}
+
+/// Written out, as a chain of adapters does not compile to one tight loop.
+struct Frames<C> {
+    ip: u64,
+    in_kernel: bool,
+    /// How many addresses have been met, the sampled one first.
+    met: usize,
+    chain: C,
+}
+
+impl<C: Iterator<Item = u64>> Iterator for Frames<C> {
+    type Item = (u64, bool);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(u64, bool)> {
+        if self.met == 0 {
+            self.met = 1;
+            return Some((self.ip, self.in_kernel));
+        }
+        loop {
+            match self.chain.next()? {
+                address @ ..context::FIRST => {
+                    self.met += 1;
+                    // A chain usually begins by repeating the sampled address.
+                    if self.met > 2 || address != self.ip {
+                        return Some((address, self.in_kernel));
+                    }
                 }
-                None
-            })
-            .peekable();
-        // A chain usually begins by repeating the sampled address.
-        callers.next_if(|&(address, _)| address == ip);
-        std::iter::once((ip, sampled_in_kernel)).chain(callers)
+                context::KERNEL => self.in_kernel = true,
+                context::USER => self.in_kernel = false,
+                _ => {}
+            }
+        }
     }
 }
 

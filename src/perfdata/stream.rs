@@ -70,6 +70,19 @@ impl Walker {
         Ok(Some((header, range)))
     }
 
+    /// Like `next`, but only for a kernel's record that is all in the window, as nearly all are.
+    #[inline(always)]
+    fn next_if_plain(&mut self) -> Option<(RecordHeader, Range<usize>)> {
+        let start = usize::try_from(self.position - self.window_offset).ok()?;
+        let rest = self.window.get(start..)?;
+        let header = RecordHeader::parse(rest).ok().filter(|it| it.kind < kind::FIRST_OF_PERF)?;
+        let size = header.size as usize;
+        (RecordHeader::SIZE..=rest.len()).contains(&size).then(|| {
+            self.position += size as u64;
+            (header, start..start + size)
+        })
+    }
+
     /// Makes the window hold the next `len` bytes, if the section has them.
     #[inline]
     fn map(&mut self, len: u64) -> Result<Option<Range<usize>>> {
@@ -315,6 +328,19 @@ impl Records {
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<RawRecord<'_>>> {
+        let (header, bytes) = if self.inflater.is_none()
+            && let Some((header, range)) = self.walker.next_if_plain()
+        {
+            self.offset = self.walker.offset_of(&range);
+            (header, &self.walker.window[range])
+        } else {
+            let Some((header, place)) = self.next_whole()? else { return Ok(None) };
+            (header, self.bytes(&place))
+        };
+        Ok(Some(self.events.attach(header, bytes, self.offset)))
+    }
+
+    fn next_whole(&mut self) -> Result<Option<(RecordHeader, Place)>> {
         let Some((mut header, mut place)) = self.next_piece()? else { return Ok(None) };
         if header.kind >= kind::FIRST_OF_PERF {
             if header.kind == kind::SPLIT {
@@ -333,7 +359,7 @@ impl Records {
                 ),
             }
         }
-        Ok(Some(self.events.attach(header, self.bytes(&place), self.offset)))
+        Ok(Some((header, place)))
     }
 
     #[inline(always)]

@@ -85,6 +85,7 @@ impl Processes {
     }
 
     /// The thread `tid`, if it is alive.
+    #[inline]
     pub fn find(&self, tid: u32) -> Option<Thread> {
         self.threads.get(&tid).copied()
     }

@@ -108,15 +108,15 @@ impl Resolver {
     ) {
         let versions = self.versions(pid);
         if self.detail != Detail::InlinedCalls && self.tables.addresses.is_none() {
-            // Unlike a `for` loop, this makes one tight loop of a chain of adapters.
-            return addresses.for_each(|(address, in_kernel)| {
+            for (address, in_kernel) in addresses {
                 frames.push(self.frame_in(
                     pid,
                     versions[usize::from(in_kernel)],
                     address,
                     in_kernel,
                 ));
-            });
+            }
+            return;
         }
         self.tables.addresses.iter_mut().for_each(|wanted| wanted.truncate(frames.len()));
         for (address, in_kernel) in addresses {
@@ -139,7 +139,7 @@ impl Resolver {
         [processes.space(pid).version() << 32 | u64::from(pid), !processes.kernel_space().version()]
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame_in(&mut self, pid: u32, version: u64, address: u64, in_kernel: bool) -> FrameId {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let index = ((address ^ version).wrapping_mul(GOLDEN_RATIO) >> (64 - CACHE_BITS)) as usize;

@@ -9,7 +9,7 @@ use crate::perfdata::{Record, Recording, Writer, encode, kind};
 /// Passes every record of `first` through `store`, which is set up to unwind.
 pub fn unwind(first: &Recording, store: &mut Store) -> Result<()> {
     first.visit(|raw| {
-        if raw.header.kind == kind::CHECKPOINT { Ok(()) } else { store.add(&raw, &raw.parse()?) }
+        if raw.header.kind == kind::CHECKPOINT { Ok(()) } else { store.add(raw, &raw.parse()?) }
     })
 }
 
@@ -26,7 +26,7 @@ pub fn join(first: &Recording, chains: &UserChains, writer: &mut Writer) -> Resu
         {
             made_whole += u64::from(is_whole);
             let chain: Vec<u64> = sample.callchain.iter().chain(callers).collect();
-            encode::sample_with_chain(&mut record, &raw, &sample, &chain, false);
+            encode::sample_with_chain(&mut record, raw, &sample, &chain, false);
             writer.record(&record)?;
         } else if raw.header.kind != kind::CHECKPOINT {
             writer.record(raw.bytes)?;

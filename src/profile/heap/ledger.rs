@@ -48,7 +48,7 @@ impl Ledger {
                     }
                 }
                 kind::HEAP => {
-                    if let Some((time, note)) = Note::parse(&raw).with_context(damaged)? {
+                    if let Some((time, note)) = Note::parse(raw).with_context(damaged)? {
                         ledger.add(time, note).with_context(damaged)?;
                     }
                 }

@@ -57,13 +57,13 @@ fn select(
                 position.into_iter().for_each(|index| is_found[index] = true);
                 if times.is_empty() || position.is_some() {
                     let failure =
-                        failure.map(|header| RawRecord { header, bytes: &failure_bytes, ..raw });
+                        failure.map(|header| RawRecord { header, bytes: &failure_bytes, ..*raw });
                     let failure = match failure.map(|raw| raw.parse()).transpose()? {
                         Some(Record::UnwindingResult(result)) => Some(result),
                         _ => None,
                     };
                     let space = processes.space(sample.pid);
-                    visit(Selected { raw, sample, failure, space, libraries: &libraries })?;
+                    visit(Selected { raw: *raw, sample, failure, space, libraries: &libraries })?;
                 }
             }
             Record::UnwindingResult(_) => {
