@@ -1,17 +1,20 @@
-// Usage: allocate ROUNDS STEPS. Each round computes for STEPS steps, and then replaces one of a
-// thousand blocks, 20 frames deep. Writes the seconds that they all took to the file `seconds`.
+// Usage: allocate ROUNDS STEPS [realloc]. Each round computes for STEPS steps, and then replaces one
+// of a thousand blocks, 20 frames deep. Writes the seconds that they all took to the file `seconds`.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 static void *blocks[1000];
 static volatile unsigned long state = 1;
+static int uses_realloc;
 
 __attribute__((noipa)) static void descend(int depth, long round) {
     volatile char frame[100];
     frame[0] = 0;
     if (depth > 0) {
         descend(depth - 1, round);
+    } else if (uses_realloc) {
+        blocks[round % 1000] = realloc(blocks[round % 1000], 16 + state % 512);
     } else {
         free(blocks[round % 1000]);
         blocks[round % 1000] = malloc(16 + state % 512);
@@ -26,7 +29,8 @@ static double now(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) return 1;
+    if (argc < 3) return 1;
+    uses_realloc = argc > 3;
     long rounds = atol(argv[1]), steps = atol(argv[2]);
     double began = now();
     for (long round = 0; round < rounds; round++) {

@@ -26,12 +26,13 @@ pub fn run(bench: &Bench) -> Result<()> {
     println!("  {:<17}{bare:6.2} s, {:.0} allocations a second", "alone", f64::from(ROUNDS) / bare);
 
     let ours = env!("CARGO_BIN_EXE_simpleperf");
-    for (name, program, flags) in [
-        ("ours", ours, "heap record"),
-        ("ours, interval 1", ours, "heap record --sampling-interval 1"),
-        ("heaptrack", "heaptrack", "-o heaptrack"),
+    for (name, program, flags, way) in [
+        ("ours", ours, "heap record", ""),
+        ("ours, by realloc", ours, "heap record", "realloc"),
+        ("ours, interval 1", ours, "heap record --sampling-interval 1", ""),
+        ("heaptrack", "heaptrack", "-o heaptrack", ""),
     ] {
-        match quickest(bench, program.as_ref(), &format!("{flags} ./allocate {work}")) {
+        match quickest(bench, program.as_ref(), &format!("{flags} ./allocate {work} {way}")) {
             Ok((seconds, cost, losses)) => println!(
                 "  {name:<17}{seconds:6.2} s, {:+4.0}%, {:4.1} µs an allocation {:6.2} s CPU in all {:6.1} MB{losses}",
                 100.0 * (seconds / bare - 1.0),

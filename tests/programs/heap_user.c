@@ -143,9 +143,16 @@ MANY(many_by_aligned_alloc, block = aligned_alloc(128, 256))
 // 4,000 blocks of 256 bytes, which are all replaced by empty ones.
 STEP many_replaced(void) { REPEAT(4000) free(realloc(last = malloc(256), 0)); }
 
+// 4,000 blocks of 256 bytes, each in place of the one before.
+STEP many_regrown(void) {
+    void *block = NULL;
+    REPEAT(4000) block = realloc(block, 256);
+    free(block);
+}
+
 STEP many(void) {
     many_by_malloc(), many_by_calloc(), many_by_realloc(), many_by_growing(), many_by_memalign();
-    many_by_posix_memalign(), many_by_aligned_alloc(), many_replaced();
+    many_by_posix_memalign(), many_by_aligned_alloc(), many_replaced(), many_regrown();
     last = NULL;
 }
 

@@ -1,4 +1,4 @@
-// Spends three times as long on one line as on another, under a recursion and an inlined call.
+// Spins three times as often on one line as on another, under a recursion and an inlined call.
 
 static volatile unsigned long sink;
 

@@ -58,7 +58,7 @@ fn offset_of(elf: &Elf, name: &str) -> Option<u64> {
 /// The probes, which are removed when this is dropped. They fire only in threads that have one of
 /// the events open.
 pub struct Allocators {
-    /// The last is that of the returns.
+    /// In the order of [`Probe::ALL`].
     pub events: Vec<(Probe, EventType)>,
     _probes: Probes,
     arch: Arch,
@@ -73,6 +73,7 @@ impl Allocators {
         targets: &Targets,
         program: Option<&OsStr>,
         arch: Arch,
+        is_gated: bool,
     ) -> Result<Allocators> {
         let mut allocators = Vec::new();
         for path in named {
@@ -96,7 +97,7 @@ impl Allocators {
 
         let group = format!("simpleperf_heap_{}", std::process::id());
         let (mut probes, mut places) = (Probes::default(), BTreeSet::new());
-        let mut kinds = Vec::new();
+        let mut used = Vec::new();
         for Allocator { file, elf } in &allocators {
             let identity = file.metadata().map(|it| (it.dev(), it.ino()))?;
             for (name, signature) in FUNCTIONS {
@@ -104,26 +105,26 @@ impl Allocators {
                 let Some(offset) = offset_of(elf, name).filter(is_new) else { continue };
                 // By its descriptor, since the kernel's syntax has no room for a space in a path.
                 let place = format!("/proc/self/fd/{}:{offset:#x}", file.as_raw_fd());
-                probes
-                    .add_to_event(ProbeKind::User, &format!("p:{group}/{signature:?} {place}"))?;
-                if !kinds.contains(&Probe::Entry(signature)) {
-                    kinds.push(Probe::Entry(signature));
-                }
-                if signature != Signature::Free {
-                    probes.add_to_event(ProbeKind::User, &format!("r:{group}/Return {place}"))?;
+                let wanted = [
+                    ('p', Probe::Entry(signature), true),
+                    ('r', Probe::Return, signature != Signature::Free),
+                    ('r', Probe::BareReturn, signature == Signature::Realloc && is_gated),
+                ];
+                for (action, probe, _) in wanted.into_iter().filter(|it| it.2) {
+                    let definition = format!("{action}:{group}/{} {place}", probe.name());
+                    probes.add_to_event(ProbeKind::User, &definition)?;
+                    used.push(probe);
                 }
             }
         }
         let tracepoints = Tracepoints::Tracefs(Box::new(tracefs::locate));
-        let event = |probe| {
-            let name = match probe {
-                Probe::Entry(signature) => format!("{group}:{signature:?}"),
-                Probe::Return => format!("{group}:Return"),
-            };
-            Ok((probe, tracepoints.find(&name)?.context("the kernel made no probe event")?))
+        let event = |probe: Probe| {
+            let event = tracepoints.find(&format!("{group}:{}", probe.name()))?;
+            Ok((probe, event.context("the kernel made no probe event")?))
         };
+        let events = Probe::ALL.into_iter().filter(|probe| used.contains(probe)).map(event);
         Ok(Allocators {
-            events: kinds.into_iter().chain([Probe::Return]).map(event).collect::<Result<_>>()?,
+            events: events.collect::<Result<_>>()?,
             _probes: probes,
             arch,
             seen: places.into_iter().map(|((_, inode), _)| inode).collect(),

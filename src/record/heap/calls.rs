@@ -28,10 +28,36 @@ impl Signature {
 }
 
 /// Where a probe is. Those of one kind share an event.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Probe {
     Entry(Signature),
+    /// The return of a `realloc` that lost the [gate's](super::gate) draw. It has no stack.
+    BareReturn,
     Return,
+}
+
+impl Probe {
+    pub const ALL: [Probe; 8] = {
+        use {Probe::*, Signature::*};
+        [
+            Entry(Malloc),
+            Entry(Calloc),
+            Entry(Realloc),
+            Entry(Memalign),
+            Entry(PosixMemalign),
+            Entry(Free),
+            BareReturn,
+            Return,
+        ]
+    };
+
+    /// The name of its event.
+    pub fn name(self) -> String {
+        match self {
+            Probe::Entry(signature) => format!("{signature:?}"),
+            _ => format!("{self:?}"),
+        }
+    }
 }
 
 pub const FUNCTIONS: [(&str, Signature); 9] = [
@@ -59,7 +85,7 @@ pub struct Request {
 /// One hit of a probe. `sp` is the caller's, so a call and its return have the same.
 pub enum Hit {
     Call { sp: u64, request: Request },
-    Return { sp: u64, pc: u64, result: u64 },
+    Return { sp: u64, pc: u64, result: u64, is_bare: bool },
     Free { address: u64 },
 }
 
@@ -103,7 +129,7 @@ impl Convention {
         let sp = register(self.sp)?;
         let Probe::Entry(signature) = probe else {
             let (pc, result) = (register(self.pc)?, register(self.result)?);
-            return Some(Hit::Return { sp, pc, result });
+            return Some(Hit::Return { sp, pc, result, is_bare: probe == Probe::BareReturn });
         };
         let arguments = self.arguments.map(|place| register(place).unwrap_or(0));
         let first = arguments[0];

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::allocators::Allocators;
 use super::anchors::Anchors;
 use super::calls::{Convention, Probe};
-use super::gate;
+use super::gate::Gate;
 use super::marks::Marks;
 use super::pause::Brake;
 use super::sampler::Sampler;
@@ -47,7 +47,9 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let targets = config.targets.or(command).context("there is nothing to record")?;
     let is_attached = matches!(targets, Targets::Running(_));
     let program = config.command.first().map(|program| &**program);
-    let allocators = Allocators::probe(&config.allocators, &targets, program, arch)?;
+    let gate = Gate::load(convention, config.sampling_interval);
+    let is_gated = gate.is_some();
+    let allocators = Allocators::probe(&config.allocators, &targets, program, arch, is_gated)?;
 
     let needs_anchors = !Feature::InheritedCounts.is_supported();
     let counts = if needs_anchors { SampleType::empty() } else { SampleType::READ };
@@ -55,8 +57,9 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let start = if is_attached { Start::OnEnable } else { Start::OnExec };
     let events = EventSet::open(groups, &targets, start)?;
     let attr = events.events().last().context("there are no probes")?.attr;
-    let probes = allocators.events.iter().map(|(probe, _)| *probe);
-    let is_gated = gate::install(&events, probes, convention, config.sampling_interval)?;
+    if let Some(gate) = gate {
+        gate.attach(&events, allocators.events.iter().map(|(probe, _)| *probe))?;
+    }
     let attrs = events.events().map(|event| event.attr);
     let anchors = needs_anchors.then(|| Anchors::new(attrs, targets.processes()));
 
@@ -125,7 +128,7 @@ fn groups(
     use AttrFlags as F;
     let group = |(probe, event): &(Probe, EventType)| {
         let (flags, sample_stack_user) = match probe {
-            Probe::Entry(_) => (F::empty(), 0),
+            Probe::Entry(_) | Probe::BareReturn => (F::empty(), 0),
             // At a return the allocator's frames are gone, and the stack begins with the caller's.
             Probe::Return => (F::MMAP | F::MMAP2 | F::COMM | F::TASK, stack_size),
         };
@@ -145,7 +148,7 @@ fn groups(
     allocators.events.iter().map(group).collect()
 }
 
-/// Every allocation takes the room of a whole stack copy in its ring, whether it is sampled or not.
+/// A sampled block takes the room of a whole stack copy in its ring, and without the gate any does.
 /// At 50,000 a second, 32 MB last for 40 ms, and a virtual CPU is often away for longer. So a machine
 /// with memory to spare gives a sixty-fourth of it.
 fn ring_pages(cpus: usize) -> usize {

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 
 use super::calls::{Convention, Hit, Probe, Request, untagged};
-use super::gate;
 use super::pause::Brake;
 use super::sampler::{Estimate, Sampler};
 use crate::bytes::Put;
@@ -37,8 +36,8 @@ pub const BLOCK_FIELDS: SampleType = HIT_FIELDS
 struct Call {
     sp: u64,
     request: Request,
-    /// The size for which it won the gate's draw, unless the draw is left to us.
-    drawn_size: Option<u64>,
+    /// The size for which the gate drew, which an allocator may round up before it hands over.
+    drawn_size: u64,
     /// The sample of the block that it replaces. Another thread may be given that address before
     /// this call returns, so it is kept here meanwhile.
     replaced: Option<u64>,
@@ -155,7 +154,7 @@ impl Tracker {
             }
             Hit::Call { sp, request } => {
                 let mut replaced = blocks.remove(&untagged(request.replaces));
-                let mut drawn_size = gate::drawn_size(request).filter(|_| self.is_gated);
+                let mut drawn_size = request.size;
                 // A call that is not above this one has handed over to it, with a jump.
                 while let Some(earlier) = calls.pop_if(|call| call.sp <= sp) {
                     replaced = replaced.or(earlier.replaced);
@@ -165,7 +164,7 @@ impl Tracker {
                 }
                 calls.push(Call { sp, request, drawn_size, replaced, inner_result: None });
             }
-            Hit::Return { sp, pc, result } => {
+            Hit::Return { sp, pc, result, is_bare } => {
                 let Some(call) = calls.pop_if(|call| call.sp == sp) else { return };
                 let Request { size, replaces, destination } = call.request;
                 let has_failed =
@@ -184,7 +183,12 @@ impl Tracker {
                         Some(at) => call.inner_result.or_else(|| word_on_stack(sample, sp, at)),
                         None => Some(result),
                     };
-                    self.allocate(sample, pc, call, address, queue);
+                    let estimate = if self.is_gated {
+                        (!is_bare).then(|| self.sampler.estimate(size, call.drawn_size))
+                    } else {
+                        self.sampler.draw(size)
+                    };
+                    self.allocate(sample, pc, call.request, estimate, address, queue);
                 }
             }
         }
@@ -194,14 +198,11 @@ impl Tracker {
         &mut self,
         hit: &Sample,
         pc: u64,
-        Call { request, drawn_size, .. }: Call,
+        request: Request,
+        estimate: Option<Estimate>,
         address: Option<u64>,
         queue: &mut Queue,
     ) {
-        let estimate = match drawn_size {
-            Some(drawn_size) => Some(self.sampler.estimate(request.size, drawn_size)),
-            None => self.sampler.draw(request.size),
-        };
         let address = address.or_else(|| {
             let destination = untagged(request.destination.filter(|_| estimate.is_some())?);
             self.late_reads.fetch_add(1, Relaxed);

@@ -80,6 +80,8 @@ pub fn assert_many(dir: &Scratch) {
         assert!(total[&function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
         assert!(held[&function].abs_diff(512_000) < 112_000, "{function} in {held:?}");
     }
-    assert!(total["many_replaced"].abs_diff(1_024_000) < 160_000, "{total:?}");
-    assert_eq!(held.get("many_replaced").unwrap_or(&0), &0);
+    for function in ["many_replaced", "many_regrown"] {
+        assert!(total[function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
+        assert_eq!(held.get(function).unwrap_or(&0), &0, "{function}");
+    }
 }
