@@ -110,7 +110,8 @@ impl PerfFd {
             .map(drop)
     }
 
-    /// Has `program` judge every hit of this probe, for all its events, until this one is closed.
+    /// Has `program` judge every hit of this probe, for all its events, until this one, or a
+    /// copy of it that a child inherited, is closed.
     pub fn set_program(&self, program: &Program) -> io::Result<()> {
         let program = program.as_fd().as_raw_fd() as u32;
         // SAFETY: the request takes no pointer.

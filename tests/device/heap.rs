@@ -38,7 +38,8 @@ fn the_kernel_samples_without_bias() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
     let program = device.compile("heap_user.c", Isa::Arm64, "-pthread");
-    let log = device.ok(User::Root, &format!("{simpleperf} {RECORD_MANY} {program} many 2>&1"));
+    let steps = "brief_threads hand_on many";
+    let log = device.ok(User::Root, &format!("{simpleperf} {RECORD_MANY} {program} {steps} 2>&1"));
     assert!(!log.contains("BPF"), "{log}");
     device.pull("heap.data");
     assert_many(&device.host);

@@ -211,6 +211,17 @@ STEP same_pid(void) {
     }
 }
 
+static char **remaining;
+static pthread_t first_thread;
+
+int main(int argc, char **argv);
+
+static void *take_over(void *count) {
+    pthread_join(first_thread, NULL);
+    usleep(300000);
+    exit(main((intptr_t)count, remaining));
+}
+
 int main(int argc, char **argv) {
 #define NAMED(step) {#step, step}
     static const struct {
@@ -227,6 +238,12 @@ int main(int argc, char **argv) {
             // The child takes the remaining steps.
             pid_t child = fork();
             if (child) return await_success(child), 0;
+        } else if (!strcmp(word, "hand_on")) {
+            // Another thread takes the remaining steps, a while after this one has ended.
+            pthread_t next;
+            remaining = argv + at, first_thread = pthread_self();
+            CHECK(!pthread_create(&next, NULL, take_over, (void *)(intptr_t)(argc - at)));
+            pthread_exit(NULL);
         } else if (!strcmp(word, "exec")) {
             execv(argv[at + 1], argv + at + 1);
             abort();

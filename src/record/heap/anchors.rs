@@ -7,10 +7,19 @@
 //! counts into their samples. On older ones, each process gets idle events that are ours to close.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use super::now;
+use crate::events::EventType;
 use crate::perfdata::{Attr, AttrFlags, Record};
 use crate::sys::{PerfFd, Scope};
+
+/// An event of `probe` that records nothing, and that no child inherits.
+pub fn open_idle(probe: &EventType, scope: Scope) -> io::Result<PerfFd> {
+    let &EventType { kind, config, .. } = probe;
+    let attr = Attr { kind, config, flags: AttrFlags::DISABLED, ..Attr::default() };
+    PerfFd::open(&attr, scope, None, None)
+}
 
 struct Anchor {
     _events: Vec<PerfFd>,
@@ -20,34 +29,24 @@ struct Anchor {
 }
 
 pub struct Anchors {
-    attrs: Vec<Attr>,
+    probes: Vec<EventType>,
     by_pid: BTreeMap<u32, Anchor>,
     /// How many processes may have been without probes for a moment.
     pub exposed: u64,
 }
 
 impl Anchors {
-    /// Anchors `targets`, whose events have `attrs`.
-    pub fn new(
-        attrs: impl Iterator<Item = Attr>,
-        targets: impl IntoIterator<Item = u32>,
-    ) -> Anchors {
-        let idle = |Attr { kind, config, .. }| Attr {
-            kind,
-            config,
-            flags: AttrFlags::DISABLED,
-            ..Attr::default()
-        };
-        let mut anchors =
-            Anchors { attrs: attrs.map(idle).collect(), by_pid: BTreeMap::new(), exposed: 0 };
+    /// Anchors `targets`, which have the events of `probes`.
+    pub fn new(probes: Vec<EventType>, targets: impl IntoIterator<Item = u32>) -> Anchors {
+        let mut anchors = Anchors { probes, by_pid: BTreeMap::new(), exposed: 0 };
         targets.into_iter().for_each(|pid| anchors.add(pid, true));
         anchors
     }
 
     fn add(&mut self, pid: u32, is_first_generation: bool) {
         // It may be gone already.
-        let open = |attr| PerfFd::open(attr, Scope::Thread(pid), None, None).ok();
-        let _events = self.attrs.iter().filter_map(open).collect();
+        let open = |probe| open_idle(probe, Scope::Thread(pid)).ok();
+        let _events = self.probes.iter().filter_map(open).collect();
         let late_until = (!is_first_generation).then(now);
         self.by_pid.insert(pid, Anchor { _events, late_until, is_first_generation });
     }

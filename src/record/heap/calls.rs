@@ -60,7 +60,7 @@ impl Probe {
     }
 }
 
-pub const FUNCTIONS: [(&str, Signature); 9] = [
+pub const FUNCTIONS: [(&str, Signature); 13] = [
     ("malloc", Signature::Malloc),
     ("valloc", Signature::Malloc),
     ("pvalloc", Signature::Malloc),
@@ -70,6 +70,10 @@ pub const FUNCTIONS: [(&str, Signature); 9] = [
     ("aligned_alloc", Signature::Memalign),
     ("posix_memalign", Signature::PosixMemalign),
     ("free", Signature::Free),
+    ("free_sized", Signature::Free),
+    ("free_aligned_sized", Signature::Free),
+    ("dallocx", Signature::Free),
+    ("sdallocx", Signature::Free),
 ];
 
 /// What an allocating function was asked for.

@@ -6,13 +6,16 @@
 //! blocks are sampled, so it sees every `free`, and of a `realloc` that lost, the entry and a return
 //! without a stack.
 
-use std::io;
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 
+use super::anchors::open_idle;
 use super::calls::{Convention, Probe, Signature};
-use crate::collect::EventSet;
-use crate::sys::bpf::Operation::{Add, Multiply, ShiftLeft, ShiftRight};
+use crate::collect::{EventSet, OpenEvent};
+use crate::events::EventType;
+use crate::sys::PerfFd;
+use crate::sys::bpf::Operation::{Add, Multiply, ShiftLeft, ShiftRight, Subtract};
 use crate::sys::bpf::Register::{self, Frame, R0, R1, R2, R3, R4, R6, R7, R8, R9};
 use crate::sys::bpf::Test::{Above, AtLeast, AtMost, Equal, NotEqual};
 use crate::sys::bpf::{Code, Helper, Map, Program};
@@ -24,9 +27,10 @@ const CALL_HAS_WON: i16 = 8;
 const CALL_INNER_LEFT: i16 = 16;
 const CALL_SIZE: i16 = 24;
 
-/// No allocator goes this far. It ends the verdict on a call that never returned, as when its
-/// thread was killed and the ids were reused.
-const MOST_INNER_CALLS: i32 = 16;
+// No allocator goes this far. They end the verdict on a call that never returned, as when `exec`
+// killed its thread and took over the ids.
+const MOST_INNER_CALLS: i32 = 4096;
+const MOST_INNER_STACK: i32 = 64 << 10;
 
 /// A thread is forgotten only once this many others have allocated since.
 const THREADS: u32 = 8192;
@@ -71,15 +75,34 @@ impl Gate {
         Ok(Gate(programs))
     }
 
-    /// `events` are those of `probes`, and not yet enabled. They keep the programs alive.
-    pub fn attach(self, events: &EventSet, probes: impl Iterator<Item = Probe>) -> Result<()> {
-        for (event, probe) in probes.enumerate() {
-            let Some((_, program)) = self.0.iter().find(|it| it.0 == probe) else { continue };
-            let open = events.fds().iter().find(|open| open.event == event);
-            let open = open.context("a probe has no open event")?;
-            open.fd.set_program(program).context("cannot attach a BPF program to a probe")?;
+    /// `events` are those of `probes`, and not yet enabled.
+    pub fn attach(self, events: &EventSet, probes: &[(Probe, EventType)]) -> Result<Holders> {
+        let mut holders = Vec::new();
+        for (probe, event) in probes {
+            let Some((_, program)) = self.0.iter().find(|it| it.0 == *probe) else { continue };
+            // Any thread will do that has the probes anyway, even one that ends later.
+            let open = |open: &OpenEvent| open_idle(event, open.scope).ok();
+            let holder = events.fds().iter().find_map(open).context("the target has ended")?;
+            holder.set_program(program).context("cannot attach a BPF program to a probe")?;
+            holders.push(holder);
         }
-        Ok(())
+        Ok(Holders(holders))
+    }
+}
+
+/// The idle events that keep the programs on their probes. Those that record cannot: they are
+/// inherited, and the kernel takes a program off as soon as any child's copy of its event is freed.
+pub struct Holders(Vec<PerfFd>);
+
+impl Drop for Holders {
+    /// The kernel waits for a grace period at each, and these can overlap.
+    fn drop(&mut self) {
+        thread::scope(|scope| {
+            for holder in self.0.drain(..) {
+                // Without a thread, it is closed here.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || drop(holder));
+            }
+        });
     }
 }
 
@@ -96,12 +119,13 @@ fn find_call(calls: &Map, convention: Convention) -> Code {
     code
 }
 
-/// Writes `body` for when there is a call, and the hit is its own or within it. `R1` then has the
-/// call's stack pointer.
+/// Writes `body` for when there is a call, and the hit is its own or within it. `R1` then has how
+/// far down the stack from the call it is.
 fn when_within_call(code: &mut Code, body: impl FnOnce(&mut Code)) {
     code.when((R0, NotEqual, 0), |code| {
         code.load(R1, R0, CALL_SP);
-        code.when((SP, AtMost, R1), |code| {
+        code.apply(Subtract, R1, SP);
+        code.when((R1, AtMost, MOST_INNER_STACK), |code| {
             code.load(HAS_WON, R0, CALL_HAS_WON);
             body(code);
         });
@@ -158,17 +182,18 @@ fn draw(code: &mut Code, convention: Convention, signature: Signature, interval:
 fn at_return(calls: &Map, convention: Convention) -> Code {
     let mut code = find_call(calls, convention);
     when_within_call(&mut code, |code| {
-        code.when((SP, Equal, R1), |code| code.store(R0, CALL_INNER_LEFT, 0));
+        code.when((R1, Equal, 0), |code| code.store(R0, CALL_INNER_LEFT, 0));
         code.exit_with(HAS_WON);
     });
     code.exit_with(1);
     code
 }
 
+/// It leaves the call as it is, so the two probes of a return may fire in either order.
 fn at_bare_return(calls: &Map, convention: Convention) -> Code {
     let mut code = find_call(calls, convention);
     when_within_call(&mut code, |code| {
-        code.when((SP, Equal, R1), |code| code.when((HAS_WON, Equal, 0), |code| code.exit_with(1)));
+        code.when((R1, Equal, 0), |code| code.when((HAS_WON, Equal, 0), |code| code.exit_with(1)));
     });
     code.exit_with(0);
     code

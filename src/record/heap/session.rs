@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::allocators::Allocators;
 use super::anchors::Anchors;
 use super::calls::{Convention, Probe};
-use super::gate::Gate;
+use super::gate::{Gate, Holders};
 use super::marks::Marks;
 use super::pause::Brake;
 use super::sampler::Sampler;
@@ -57,11 +57,9 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let start = if is_attached { Start::OnEnable } else { Start::OnExec };
     let events = EventSet::open(groups, &targets, start)?;
     let attr = events.events().last().context("there are no probes")?.attr;
-    if let Some(gate) = gate {
-        gate.attach(&events, allocators.events.iter().map(|(probe, _)| *probe))?;
-    }
-    let attrs = events.events().map(|event| event.attr);
-    let anchors = needs_anchors.then(|| Anchors::new(attrs, targets.processes()));
+    let holders = gate.map(|gate| gate.attach(&events, &allocators.events)).transpose()?;
+    let probes = allocators.events.iter().map(|(_, event)| event.clone());
+    let anchors = needs_anchors.then(|| Anchors::new(probes.collect(), targets.processes()));
 
     let brake = config.longest_pause.map(Brake::new);
     let paused = brake.as_ref().map(|brake| brake.paused.clone()).unwrap_or_default();
@@ -82,6 +80,7 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let (mut file, intake) = create_file(&output, attr, arch)?;
     let mut session = Session {
         events,
+        holders,
         anchors,
         allocators,
         targets,
@@ -180,6 +179,7 @@ fn create_file(output: &Output, hits: Attr, arch: Arch) -> Result<(RecordFile, I
 struct Session {
     /// Before the probes, which cannot be removed while events have them.
     events: EventSet,
+    holders: Option<Holders>,
     anchors: Option<Anchors>,
     allocators: Allocators,
     targets: Targets,
@@ -328,8 +328,8 @@ impl Session {
 
     fn finish(self, file: RecordFile, paused: Duration) -> Result<()> {
         let summary = self.summary();
-        let Session { events, anchors, allocators, intake, .. } = self;
-        drop((events, anchors, allocators));
+        let Session { events, holders, anchors, allocators, intake, .. } = self;
+        drop((events, holders, anchors, allocators));
         file.finish(intake, summary.clone())?;
         if !paused.is_zero() {
             log::info!("The target was paused for {:.3} seconds in all.", paused.as_secs_f64());
@@ -343,7 +343,10 @@ impl Session {
                 "The figures are too low. Use --block-client, or raise --sampling-interval."
             );
         } else if summary.samples == 0 {
-            log::warn!("No allocation was sampled. A static program needs its symbols for that.");
+            log::warn!(
+                "No allocation was sampled. Lower --sampling-interval; and a static program needs \
+                 its symbols."
+            );
         }
         Ok(())
     }

@@ -41,6 +41,7 @@ impl From<i32> for Operand {
 #[derive(Clone, Copy)]
 pub enum Operation {
     Add = 0x07,
+    Subtract = 0x17,
     Multiply = 0x27,
     ShiftLeft = 0x67,
     ShiftRight = 0x77,

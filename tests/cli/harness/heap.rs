@@ -69,19 +69,34 @@ pub fn assert_known(dir: &Scratch) {
 /// How to record what [`assert_many`] expects, into rings that hold the whole run.
 pub const RECORD_MANY: &str = "heap record --sampling-interval 1024 --stack-size 256 -m 16384";
 
+/// Checks that each of `functions` allocated about 1,024,000 bytes and holds half of them.
+#[track_caller]
+pub fn assert_holds_half(dir: &Scratch, functions: &[&str]) {
+    let [held, total] = ["", "--metric total-size"].map(|flags| rows(dir, "symbol", flags));
+    // Each bound is over five standard errors.
+    for &function in functions {
+        assert!(total[function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
+        assert!(held[function].abs_diff(512_000) < 112_000, "{function} in {held:?}");
+    }
+}
+
 /// Checks the estimates in `heap.data`, a recording of the step `many`.
 #[track_caller]
 pub fn assert_many(dir: &Scratch) {
     assert_no_warnings(dir);
-    let [held, total] = ["", "--metric total-size"].map(|flags| rows(dir, "symbol", flags));
-    let ways = "malloc calloc realloc growing memalign posix_memalign aligned_alloc";
-    // Each bound is over five standard errors.
-    for function in ways.split(' ').map(|way| format!("many_by_{way}")) {
-        assert!(total[&function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
-        assert!(held[&function].abs_diff(512_000) < 112_000, "{function} in {held:?}");
-    }
+    let halves = [
+        "many_by_malloc",
+        "many_by_calloc",
+        "many_by_realloc",
+        "many_by_growing",
+        "many_by_memalign",
+        "many_by_posix_memalign",
+        "many_by_aligned_alloc",
+    ];
+    assert_holds_half(dir, &halves);
     for function in ["many_replaced", "many_regrown"] {
-        assert!(total[function].abs_diff(1_024_000) < 160_000, "{function} in {total:?}");
-        assert_eq!(held.get(function).unwrap_or(&0), &0, "{function}");
+        let total = amount(dir, function, "--metric total-size");
+        assert!(total.abs_diff(1_024_000) < 160_000, "{function}: {total}");
+        assert_eq!(amount(dir, function, ""), 0, "{function}");
     }
 }

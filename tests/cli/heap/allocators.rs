@@ -2,7 +2,8 @@
 
 use super::{RECORD_ALL, ROOM_FOR_VOLUME, recording, source, with_program};
 use crate::harness::heap::{
-    KNOWN_STEPS, RECORD_MANY, amount, assert_known, assert_many, assert_no_warnings, json, rows,
+    KNOWN_STEPS, RECORD_MANY, amount, assert_holds_half, assert_known, assert_many,
+    assert_no_warnings, json, rows,
 };
 use crate::harness::{SIMPLEPERF, Scratch, root, tool};
 use crate::{assert_has, require};
@@ -81,6 +82,26 @@ fn every_way_to_allocate_is_sampled_without_bias() {
         dir.ok(&format!("{RECORD_MANY} ./heap_user many"));
         assert_many(&dir);
     }
+}
+
+#[test]
+fn so_it_is_once_threads_and_children_have_ended() {
+    let dir = require!(with_program());
+    let script = "./heap_user brief_threads; sleep 0.3; ./heap_user brief_threads many";
+    dir.ok(&format!("{RECORD_MANY} sh -c '{script}'"));
+    assert_many(&dir);
+    dir.ok(&format!("{RECORD_MANY} ./heap_user hand_on many"));
+    assert_many(&dir);
+}
+
+#[test]
+fn so_it_is_with_an_allocator_on_top_of_another() {
+    require!(root());
+    let dir = Scratch::new();
+    dir.compile("heap_pool.c", "");
+    dir.ok(&format!("{RECORD_MANY} ./heap_pool"));
+    assert_no_warnings(&dir);
+    assert_holds_half(&dir, &["from_pool"]);
 }
 
 #[test]
