@@ -304,7 +304,10 @@ fn print_trace_units(mut f: Cursor, out: &mut String) -> Result<()> {
         out,
         "  version {version}\n  nr_cpu {cpu_count}\n  pmu_type {pmu_type}\n  snapshot {snapshot}"
     )?;
-    for _ in (0..cpu_count).filter(|_| version == 1) {
+    if version != 1 {
+        return Ok(());
+    }
+    for _ in 0..cpu_count {
         let magic = f.u64()?;
         writeln!(out, "    magic {magic:#x}\n    cpu {}\n    nrtrcparams {}", f.u64()?, f.u64()?)?;
         for name in &REGISTERS[..if magic == ETE_MAGIC { 8 } else { 7 }] {

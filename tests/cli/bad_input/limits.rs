@@ -40,6 +40,16 @@ fn a_size_that_is_only_claimed_takes_no_memory() {
 }
 
 #[test]
+fn a_count_that_is_only_claimed_takes_no_time() {
+    const TRACE_UNITS: u32 = 70;
+    let mut file = program();
+    for _ in 0..100 {
+        file.record(TRACE_UNITS, 0, &words(&[3, 2, u32::MAX.into(), 0]));
+    }
+    assert_has!(capped(&with(&file), "dump").ok(), "version 2\n  nr_cpu 4294967295\n");
+}
+
+#[test]
 fn compressed_records_may_grow_only_so_much() {
     let mut file = program();
     // Records of one repeated byte, behind a header that makes the first of them 200 MiB long.
