@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 static volatile unsigned long sink;
 
@@ -19,8 +20,12 @@ __attribute__((noipa)) void descend(int frames, int bytes, unsigned long iterati
     room[0] = 1;
     if (frames > 1) {
         descend(frames - 1, bytes, iterations);
-    } else {
+    } else if (iterations) {
         while (iterations--) sink++;
+    } else {
+        // Without a system call, chance decides whether a recorder must load the kernel's symbols.
+        for (;;)
+            if (++sink % 65536 == 0) getppid();
     }
     sink += room[0];
 }
@@ -29,7 +34,7 @@ int main(int argc, char **argv) {
     if (argc < 3) return 2;
     if (argc == 3) puts("ready"), fflush(stdout);
     long wall = micros(CLOCK_MONOTONIC), own = micros(CLOCK_THREAD_CPUTIME_ID);
-    descend(atoi(argv[1]), atoi(argv[2]), argc > 3 ? strtoul(argv[3], NULL, 10) : -1UL);
+    descend(atoi(argv[1]), atoi(argv[2]), argc > 3 ? strtoul(argv[3], NULL, 10) : 0);
     printf("%ld %ld\n", micros(CLOCK_MONOTONIC) - wall, micros(CLOCK_THREAD_CPUTIME_ID) - own);
     return 0;
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::measure::{Bench, Family, Tool};
+use crate::measure::{Bench, Cost, Family, Tool};
 
 const ATTACHED_FOR: Duration = Duration::from_secs(5);
+const TURNS: usize = 5;
 
 pub fn run(bench: &Bench) -> Result<()> {
     if bench.wants("attached") {
@@ -42,19 +43,32 @@ fn attached(bench: &Bench, rate: u32, frames: u32, frame_size: u32) -> Result<()
         .stdout(Stdio::piped())
         .spawn()?;
     busy.stdout.take().iter_mut().try_for_each(|ready| ready.read_exact(&mut [0]))?;
-    let mut ours = None;
-    for tool in &bench.tools {
-        if let Err(error) = attach(bench, tool, busy.id(), rate, &mut ours) {
-            println!("  {:<13}failed: {error}", tool.name);
+    let mut runs: Vec<_> = bench.tools.iter().map(|_| Vec::new()).collect();
+    for _ in 0..TURNS {
+        for (tool, runs) in bench.tools.iter().zip(&mut runs) {
+            runs.push(attach(bench, tool, busy.id(), rate));
         }
     }
     busy.kill()?;
     busy.wait()?;
+    let mut ours = None;
+    for (tool, runs) in bench.tools.iter().zip(runs) {
+        match runs.into_iter().collect() {
+            Ok(runs) => print_median(tool, runs, rate, &mut ours),
+            Err(error) => println!("  {:<13}failed: {error}", tool.name),
+        }
+    }
     Ok(())
 }
 
-/// `ours` is our CPU time for a sample, which the first call sets.
-fn attach(bench: &Bench, tool: &Tool, pid: u32, rate: u32, ours: &mut Option<f64>) -> Result<()> {
+struct Run {
+    /// Its wall time is that from the stop to the exit.
+    cost: Cost,
+    /// What the tool said of the samples that it took, cut and lost.
+    samples: Option<String>,
+}
+
+fn attach(bench: &Bench, tool: &Tool, pid: u32, rate: u32) -> Result<Run> {
     let line = match tool.family {
         Family::Simpleperf => format!("record -g -f {rate} -p {pid}"),
         Family::Perf => {
@@ -68,6 +82,16 @@ fn attach(bench: &Bench, tool: &Tool, pid: u32, rate: u32, ours: &mut Option<f64
     // SAFETY: it takes no pointer, and the pid is our child's until it is waited for.
     unsafe { libc::kill(recorder.id() as i32, libc::SIGINT) };
     let cost = bench.finish(recorder, stopped)?;
+    let _ = std::fs::remove_file(bench.path("perf.data"));
+    let log = bench.log();
+    let samples = log.lines().find_map(|line| Some(line[line.find("] Samples")? + 2..].into()));
+    Ok(Run { cost, samples })
+}
+
+/// `ours` is our CPU time for a sample, which the first call sets.
+fn print_median(tool: &Tool, mut runs: Vec<Run>, rate: u32, ours: &mut Option<f64>) {
+    runs.sort_by(|a, b| a.cost.cpu.total_cmp(&b.cost.cpu));
+    let cost = runs[runs.len() / 2].cost;
     // By the samples that were asked for, as not every tool says how many it took.
     let each = cost.cpu / (ATTACHED_FOR.as_secs_f64() * f64::from(rate));
     let (ratio, megabytes) = (each / *ours.get_or_insert(each), cost.peak_memory / 1e6);
@@ -77,11 +101,8 @@ fn attach(bench: &Bench, tool: &Tool, pid: u32, rate: u32, ours: &mut Option<f64
         each * 1e6,
         cost.wall
     );
-    bench
-        .log()
-        .lines()
-        .filter_map(|line| line.split_once("] Samples"))
-        .for_each(|(_, rest)| println!("  {:<15}Samples{rest}", ""));
-    let _ = std::fs::remove_file(bench.path("perf.data"));
-    Ok(())
+    // Of every run, so that the median hides no loss.
+    for samples in runs.iter().filter_map(|run| run.samples.as_ref()) {
+        println!("  {:<15}{samples}", "");
+    }
 }
