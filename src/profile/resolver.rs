@@ -4,6 +4,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::{Detail, Frame, FrameId, Naming, Tables};
+use crate::intern::GOLDEN_RATIO;
 use crate::perfdata::{Record, Recording};
 use crate::symbols::{Libraries, LibraryId, Mapping, SymbolOptions};
 
@@ -141,7 +142,6 @@ impl Resolver {
 
     #[inline(always)]
     fn frame_in(&mut self, pid: u32, version: u64, address: u64, in_kernel: bool) -> FrameId {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let index = ((address ^ version).wrapping_mul(GOLDEN_RATIO) >> (64 - CACHE_BITS)) as usize;
         match self.recent[index] {
             Some(slot) if slot.version == version && slot.address == address => slot.frame,

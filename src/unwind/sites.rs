@@ -15,7 +15,7 @@ use super::machine::Abi;
 use super::rule::{Rule, Value};
 use super::{Ending, Mode};
 use crate::arch::Arch;
-use crate::intern::{Interner, handle};
+use crate::intern::{GOLDEN_RATIO, Interner, handle};
 use crate::process::AddressSpace;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
@@ -105,7 +105,6 @@ impl Sites<'_> {
     /// The site at `pc`, unless nothing is mapped there.
     #[inline]
     pub fn get(&mut self, pc: u64, stop: Stop) -> Option<Site> {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let key = (self.space.version(), pc, stop);
         let slot = ((pc ^ key.0 << 32).wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize;
         match self.cache.recent[slot] {
