@@ -8,7 +8,7 @@ use crate::bytes::{Cursor, Put, Truncated};
 use crate::text;
 
 /// What kind of code a mapped file holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FileKind {
     Kernel = 0,
     KernelModule = 1,

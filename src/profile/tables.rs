@@ -3,9 +3,12 @@
 use std::ops::Index;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use crate::binary::{self, ProguardMap};
 use crate::demangle::demangle;
 use crate::intern::{Interner, Memo, handle};
+use crate::perfdata::FileKind;
 use crate::process::Processes;
 use crate::symbols::{Libraries, LibraryId, Location, Mapping};
 use crate::text;
@@ -112,6 +115,8 @@ pub struct Tables {
     symbols: Interner<SymbolId, Symbol>,
     names: Interner<NameId, Rc<str>>,
     symbol_names: Memo<SymbolId, NameId>,
+    /// A library's name depends on its kind, which a later record can change.
+    library_names: FxHashMap<(LibraryId, FileKind), NameId>,
 }
 
 impl Tables {
@@ -125,6 +130,7 @@ impl Tables {
             symbols: Interner::default(),
             names: Interner::default(),
             symbol_names: Memo::default(),
+            library_names: FxHashMap::default(),
         }
     }
 
@@ -223,8 +229,10 @@ impl Tables {
     }
 
     /// What reports call `library`.
-    pub fn library_name(&mut self, library: LibraryId) -> NameId {
-        self.names.intern_ref(self.libraries[library].display_name())
+    pub fn library_name(&mut self, id: LibraryId) -> NameId {
+        let library = &self.libraries[id];
+        let intern = || self.names.intern_ref(library.display_name());
+        *self.library_names.entry((id, library.kind)).or_insert_with(intern)
     }
 }
 

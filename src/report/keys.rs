@@ -153,8 +153,12 @@ impl RowKey {
     }
 
     pub fn compare(&self, other: &RowKey, keys: &[SortKey], tables: &Tables) -> Ordering {
-        let values = |row: RowKey| keys.iter().map(move |&key| row.value(key, tables));
-        values(*self).cmp(values(*other))
+        let order = |&key| match (self.value(key, tables), other.value(key, tables)) {
+            // Tied rows mostly share a thread and a library, whose names need not be read.
+            (Value::Text(a), Value::Text(b)) if std::ptr::eq(a, b) => Ordering::Equal,
+            (a, b) => a.cmp(&b),
+        };
+        keys.iter().map(order).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 }
 
