@@ -215,15 +215,19 @@ fn blocking_also_works_when_the_rings_hold_more_than_the_queue() {
 fn memory_does_not_grow_with_the_run() {
     let dir = require!(with_program());
     let mut target = start(&dir, "await volume await volume await");
-    let recorder = attach(&dir, &target, "--stack-size 256 --user-buffer-size 1M");
-    let mut private_kilobytes = || {
+    // How far the queue fills is chance, so it must be far smaller than the growth that we look for.
+    let queue = "--user-buffer-size 64K --block-client --block-client-timeout 600000";
+    let recorder = attach(&dir, &target, &format!("{ROOM_FOR_VOLUME} {queue}"));
+    let mut private_kilobytes_after = |blocks: u64| {
         advance(&mut target);
+        let recorded = || amount(&dir, "volume", "--metric total-count");
+        wait_until("every block is in the file", || recorded() == blocks);
         let status = std::fs::read_to_string(format!("/proc/{}/status", recorder.pid())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
     };
     // 100,000 more blocks, at 16 bytes each, would be 1,600.
-    let (first, second) = (private_kilobytes(), private_kilobytes());
+    let [first, second] = [100_000, 200_000].map(&mut private_kilobytes_after);
     assert!(second < first + 1000, "{first} kB, and then {second} kB");
     stop(recorder);
 }
