@@ -236,8 +236,9 @@ fn symfs_finds_a_binary_that_is_not_in_its_place() {
     let scratch = &program.scratch;
     scratch.write("symbols/program", scratch.read("program"));
     std::fs::remove_file(scratch.path("program")).unwrap();
-    let line = "debug-unwind --unwind-sample --sample-time 1";
-    assert_has!(scratch.ok(&format!("{line} --best-effort")), "ending_unreadable_binary: 1 ");
+    // The sample may be in an epilogue, where tables alone do not get through.
+    let line = "debug-unwind --unwind-sample --best-effort --sample-time 1";
+    assert_has!(scratch.ok(line), "ending_unreadable_binary: 1 ");
     assert_has!(scratch.ok(&format!("{line} --symfs symbols")), ": main\n");
 }
 
