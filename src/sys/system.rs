@@ -106,6 +106,12 @@ pub fn raise_priority() {
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }
 
+/// The calling thread's id.
+pub fn tid() -> u32 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
 /// Stops another process's thread until the calling thread ends.
 pub fn hold_thread(tid: u32) -> io::Result<()> {
     const SEIZE_AND_INTERRUPT: [libc::c_long; 2] = [0x4206, 0x4207];

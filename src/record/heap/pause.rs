@@ -16,8 +16,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Brake {
     timeout: Duration,
-    /// The last pause, which gives whether it helped.
-    pause: Option<JoinHandle<bool>>,
+    /// The last one.
+    pause: Option<Pause>,
     has_given_up: bool,
     /// The nanoseconds of all pauses.
     pub paused: Arc<AtomicU64>,
@@ -44,7 +44,7 @@ impl Brake {
 
     fn apply(&mut self, queue: &Queue, processes: impl Iterator<Item = u32>) {
         if let Some(ended) = self.pause.take_if(|pause| pause.is_finished()) {
-            self.has_given_up = !ended.join().unwrap_or(false);
+            self.has_given_up = !ended.end();
         }
         if self.pause.is_some() || self.has_given_up {
             return;
@@ -52,20 +52,44 @@ impl Brake {
         let (processes, timeout): (Vec<u32>, _) = (processes.collect(), self.timeout);
         let (pressure, low_water, paused) =
             (queue.pressure.clone(), queue.size() / 4, self.paused.clone());
-        let pause = move || {
+        self.pause = Pause::start(move || {
             let began = Instant::now();
             let has_caught_up = || pressure.queued_bytes() <= low_water && !pressure.has_backlog();
             let outcome = hold(&processes, timeout, has_caught_up);
             paused.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
             outcome.inspect_err(|why| log::warn!("--block-client gives up: {why}.")).is_ok()
-        };
-        self.pause = std::thread::Builder::new().name("pause".into()).spawn(pause).ok();
+        });
     }
 }
 
 impl Drop for Brake {
     fn drop(&mut self) {
-        self.pause.take().map(JoinHandle::join);
+        self.pause.take().map(Pause::end);
+    }
+}
+
+/// The tracing thread, which gives its id and whether it helped.
+struct Pause(JoinHandle<(u32, bool)>);
+
+impl Pause {
+    fn start(work: impl FnOnce() -> bool + Send + 'static) -> Option<Pause> {
+        let thread = std::thread::Builder::new().name("pause".into());
+        thread.spawn(|| (system::tid(), work())).ok().map(Pause)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Waits until the targets are free, and gives whether the pause helped.
+    fn end(self) -> bool {
+        let Ok((tid, has_helped)) = self.0.join() else { return false };
+        // A thread can be joined before the kernel has let its tracees go. Until then, the next
+        // pause would take it for a debugger.
+        while procfs::threads(std::process::id()).contains(&tid) {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
+        has_helped
     }
 }
 
@@ -90,4 +114,29 @@ fn hold(processes: &[u32], timeout: Duration, is_done: impl Fn() -> bool) -> Res
         std::thread::sleep(LOOK_INTERVAL);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_can_follow_another_at_once() {
+        let mut target = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let pid = target.id();
+        let hold_and_end_slowly = move || {
+            let is_held = system::hold_thread(pid).is_ok();
+            // The kernel closes a thread's own files between the join and freeing its tracees.
+            // SAFETY: it takes no pointer, and this thread uses no descriptor of another.
+            if unsafe { libc::unshare(libc::CLONE_FILES) } == 0 {
+                (0..500).for_each(|_| std::mem::forget(std::io::pipe()));
+            }
+            is_held
+        };
+        let refusals = (0..200).filter(|_| !Pause::start(hold_and_end_slowly).unwrap().end());
+        let refusals = refusals.count();
+        target.kill().unwrap();
+        target.wait().unwrap();
+        assert_eq!(refusals, 0);
+    }
 }
