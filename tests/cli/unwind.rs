@@ -240,6 +240,7 @@ fn symfs_finds_a_binary_that_is_not_in_its_place() {
     let line = "debug-unwind --unwind-sample --best-effort --sample-time 1";
     assert_has!(scratch.ok(line), "ending_unreadable_binary: 1 ");
     assert_has!(scratch.ok(&format!("{line} --symfs symbols")), ": main\n");
+    assert_has!(scratch.ok("debug-unwind --unwind-sample --symfs symbols"), ": main\n");
 }
 
 #[test]
