@@ -101,9 +101,7 @@ fn the_memory_of_top_does_not_grow_with_samples() {
             let count = line.split_once("Samples: ").and_then(|it| it.1.split(' ').next());
             samples -= count.map_or(0, |count| count.parse().unwrap());
         }
-        let status = std::fs::read_to_string(format!("/proc/{}/status", top.pid())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<i64>().unwrap()
+        top.private_kilobytes()
     };
     // A stall fills the queue for a moment, but a leak shows in every stretch.
     let sizes = [5_000, 15_000, 15_000, 15_000].map(&mut heap_kib_after);

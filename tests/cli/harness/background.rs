@@ -25,6 +25,13 @@ impl Background {
         String::from_utf8(line).unwrap()
     }
 
+    /// Its resident memory that no file backs.
+    pub fn private_kilobytes(&self) -> i64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim_end_matches("kB").trim().parse().unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         let kill =
             Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status();

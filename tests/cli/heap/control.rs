@@ -222,9 +222,7 @@ fn memory_does_not_grow_with_the_run() {
         advance(&mut target);
         let recorded = || amount(&dir, "volume", "--metric total-count");
         wait_until("every block is in the file", || recorded() == blocks);
-        let status = std::fs::read_to_string(format!("/proc/{}/status", recorder.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        recorder.private_kilobytes()
     };
     // 100,000 more blocks, at 16 bytes each, would be 1,600.
     let [first, second] = [100_000, 200_000].map(&mut private_kilobytes_after);
