@@ -33,7 +33,7 @@ cached() (
 # unpack_debs ARCH APT_ARGUMENT...: unpacks Debian packages into the current folder. The arguments
 # are `download PACKAGE...`, or `install PACKAGE...` to bring their dependencies too. ARCH `host`
 # means this machine's architecture and release, less the dependencies that it already has.
-# `install` prefers backports.
+# `install` prefers backports, unless `suite` names the one suite to use.
 #
 # apt runs on state of its own, so this needs no root, starts no service and changes nothing.
 unpack_debs() (
@@ -57,8 +57,10 @@ unpack_debs() (
         touch "$state/status"
     fi
     keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-    for suite in "$release" "$release-backports"; do
-        echo "deb [signed-by=$keyring] $mirror $suite main"
+    suites=("$release" "$release-backports")
+    [[ -z ${suite-} ]] || suites=("$suite")
+    for each in "${suites[@]}"; do
+        echo "deb [signed-by=$keyring] $mirror $each main"
     done >"$state/sources.list"
 
     apt=(apt-get -qq --no-install-recommends -o Debug::NoLocking=true -o Acquire::Retries=3
@@ -66,7 +68,7 @@ unpack_debs() (
         -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
         -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none")
     "${apt[@]}" update --error-on=any
-    [[ $1 != install ]] || apt+=(--download-only --reinstall --target-release "$release-backports")
+    [[ $1 != install ]] || apt+=(--download-only --reinstall --target-release "${suites[-1]}")
     (cd "$state/archives" && "${apt[@]}" "$@")
     for deb in "$state"/archives/*.deb; do
         dpkg-deb --extract "$deb" .

@@ -1,6 +1,6 @@
 //! Profiles a small workload and prints where its time went: `cargo run --release --example demo`.
 //!
-//! It runs `simpleperf record -g --report` on a second copy of itself, and leaves `perf.data`.
+//! It runs `simpleperf record -g --report` on a second copy of itself, into a temporary folder.
 
 use std::ffi::OsString;
 use std::hint::black_box;
@@ -22,7 +22,9 @@ fn main() -> std::io::Result<ExitCode> {
         black_box((count_primes(black_box(2_000_000)), longest_collatz_run(black_box(1_000_000))));
         return Ok(ExitCode::SUCCESS);
     }
-    let record = ["simpleperf", "record", "-g", "--report"].map(OsString::from);
-    let workload = [std::env::current_exe()?.into(), "--work".into()];
-    Ok(simpleperf::cli::main(record.into_iter().chain(workload)))
+    let folder = tempfile::tempdir()?;
+    let record = ["simpleperf", "record", "-g", "--report", "-o"].map(OsString::from);
+    let output = folder.path().join("perf.data");
+    let rest = [output.into(), std::env::current_exe()?.into(), "--work".into()];
+    Ok(simpleperf::cli::main(record.into_iter().chain(rest)))
 }

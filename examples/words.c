@@ -1,4 +1,4 @@
-// Counts the different words in a made-up text, slowly. docs/tutorial.md finds out why.
+// Counts the different words in a made-up text, slowly. docs/guide/tutorial.md finds out why.
 #include <stdio.h>
 #include <string.h>
 

@@ -1,62 +1,49 @@
-//! A drop-in replacement for Android's CPU profiler, simpleperf.
+//! A drop-in replacement for Android's CPU profiler, simpleperf, and the library behind it.
 //!
-//! The product is the command line, which [`cli::main`] runs. `docs/architecture.md` shows the
-//! modules behind it and the way data flows through them.
+//! | to | use |
+//! |---|---|
+//! | read samples with their names, sum them, or export them | [`Profile`] |
+//! | read or write the records of a perf.data file | [`PerfData`] |
+//! | name the addresses of an ELF file | [`Symbolizer`] |
+//! | run any subcommand, `record` included | [`cli::main`] |
+//!
+//! ```
+//! use simpleperf::{Key, Profile};
+//!
+//! # fn main() -> Result<(), simpleperf::Error> {
+//! let profile = Profile::open("tests/recordings/arm64.data")?.threads("^clerk$")?;
+//! let table = profile.aggregate(&[Key::Function])?;
+//! let hottest = table.rows().next().unwrap();
+//! assert_eq!(hottest.value(Key::Function).to_string(), "count");
+//! # Ok(()) }
+//! ```
+//!
+//! Warnings, such as of missing symbols, go to the [`log`] crate. Files are mapped into memory, so
+//! one that shrinks while it is open raises `SIGBUS`; only [`cli::main`] installs a handler for that.
 
-// Shared modules have parts that only the recorder, or only the views, make use of.
-#![cfg_attr(not(all(perf_events, feature = "views")), allow(dead_code, unused_imports))]
-
-#[cfg(feature = "views")]
-mod annotate;
-mod arch;
-mod binary;
-mod branch_list;
-mod build_id;
-mod bytes;
+mod base;
+mod capi;
+pub mod cli;
 #[cfg(perf_events)]
 mod collect;
-mod cpu_list;
-mod csv;
-mod demangle;
-#[cfg(feature = "views")]
 mod device;
-#[cfg(feature = "views")]
-mod diff;
 // Without the library, nothing calls what takes its output.
 #[cfg_attr(not(feature = "opencsd"), allow(dead_code))]
 mod etm;
 mod events;
-mod export;
-mod inflate;
-mod inject;
-mod intern;
-mod json;
+mod formats;
 #[cfg(perf_events)]
 mod live;
-mod perfdata;
 mod process;
 mod profile;
-#[cfg(feature = "views")]
-mod progress;
-#[cfg(perf_events)]
-mod record;
-mod report;
-#[cfg(feature = "views")]
-mod report_lib;
-mod sort;
-mod staged_file;
-#[cfg(perf_events)]
-mod stat;
 mod symbols;
 #[cfg(perf_events)]
 mod sys;
-mod text;
-mod trace;
 mod unwind;
-#[cfg(perf_events)]
-mod usage;
-mod zstd;
+mod views;
 
-pub mod cli;
-#[cfg(fuzzing)]
-pub mod fuzzing;
+pub use base::error::Error;
+pub use formats::perfdata::api::{PerfData, Record, SampleRecord};
+pub use profile::api::{Frame, Row, Sample, Samples, Table};
+pub use profile::{Key, OffCpuMode, Profile, TaskId, Unit, Value};
+pub use symbols::api::{Location, Symbolizer};

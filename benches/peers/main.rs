@@ -1,5 +1,5 @@
 //! `cargo bench [-- FILTER]`: our cost beside that of each peer that is present, as ratios.
-//! `docs/performance.md` explains the work and has the figures.
+//! `docs/internals/performance.md` explains the work and has the figures.
 
 #[cfg(perf_events)]
 mod heap;

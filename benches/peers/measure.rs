@@ -37,7 +37,7 @@ pub struct Bench {
     pub tools: Vec<Tool>,
     folder: tempfile::TempDir,
     filter: String,
-    /// The reference changes these and leaves them so.
+    /// Upstream changes these and leaves them so.
     sysctls: Vec<(PathBuf, Vec<u8>)>,
 }
 

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::fuzzing::commands(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::cli::fuzzing::commands(data));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::fuzzing::demangle(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::cli::fuzzing::demangle(data));

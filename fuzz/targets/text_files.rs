@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::fuzzing::text_files(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::cli::fuzzing::text_files(data));

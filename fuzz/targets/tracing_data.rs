@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::fuzzing::tracing_data(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| simpleperf::cli::fuzzing::tracing_data(data));

@@ -1,61 +1,12 @@
 //! The command line. Each subcommand turns its arguments into a validated config and runs it.
 
-#[cfg(feature = "views")]
-mod annotate;
-#[cfg(perf_events)]
-mod api;
-#[cfg(perf_events)]
-mod app;
-#[cfg(feature = "views")]
-mod binary_cache;
-#[cfg(perf_events)]
-mod boot_record;
-#[cfg(perf_events)]
-mod cpu_usage;
-mod debug_unwind;
-#[cfg(feature = "views")]
-mod device;
-#[cfg(feature = "views")]
-mod diff;
-mod dump;
-#[cfg(feature = "views")]
-mod export;
-mod heap;
-#[cfg(perf_events)]
-mod heap_record;
-mod inject;
-mod input;
-mod kmem;
-#[cfg(perf_events)]
-mod list;
-#[cfg(perf_events)]
-mod live;
-mod logger;
-#[cfg(feature = "views")]
-mod manual;
-#[cfg(perf_events)]
-mod measure;
-mod merge;
+mod args;
+mod commands;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod output;
-#[cfg(perf_events)]
-mod record;
-#[cfg(perf_events)]
-mod record_etm;
-mod report;
-#[cfg(feature = "views")]
-mod report_html;
-mod report_sample;
-#[cfg(perf_events)]
-mod sampling;
-#[cfg(any(perf_events, feature = "views"))]
 mod show;
-#[cfg(perf_events)]
-mod stat;
-mod trace_sched;
 mod usage;
-mod values;
-#[cfg(feature = "views")]
-mod view;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
@@ -64,10 +15,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-#[cfg(feature = "views")]
-pub(crate) use input::parse_filter;
-pub(crate) use logger::{Severity, set_severity};
+use commands::{
+    annotate, binary_cache, debug_unwind, device, diff, dump, export, heap, inject, kmem, manual,
+    merge, report, report_html, report_sample, trace_sched,
+};
+#[cfg(perf_events)]
+use commands::{api, boot_record, cpu_usage, list, live, record, stat};
 use usage::usage_error;
+
+use crate::base::logger::{Severity, set_severity};
 
 /// A CPU profiler for Android and Linux.
 #[derive(Parser)]
@@ -103,27 +59,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[cfg(feature = "views")]
     Annotate(Box<annotate::Args>),
     #[cfg(perf_events)]
     ApiCollect(api::CollectArgs),
     #[cfg(perf_events)]
     ApiPrepare(api::PrepareArgs),
-    #[cfg(feature = "views")]
     BinaryCache(binary_cache::Args),
     #[cfg(perf_events)]
     BootRecord(boot_record::Args),
-    #[cfg(feature = "views")]
     Completions(manual::CompletionsArgs),
     #[cfg(perf_events)]
     CpuUsage(cpu_usage::Args),
     DebugUnwind(debug_unwind::Args),
-    #[cfg(feature = "views")]
     Device(Box<device::Args>),
-    #[cfg(feature = "views")]
     Diff(Box<diff::Args>),
     Dump(dump::Args),
-    #[cfg(feature = "views")]
     Export(Box<export::Args>),
     Heap(Box<heap::Args>),
     /// Print help for simpleperf or for one subcommand
@@ -137,7 +87,6 @@ enum Command {
     Kmem(Box<kmem::Args>),
     #[cfg(perf_events)]
     List(list::Args),
-    #[cfg(feature = "views")]
     Man(manual::ManArgs),
     Merge(merge::Args),
     #[cfg(perf_events)]
@@ -145,7 +94,6 @@ enum Command {
     #[cfg(perf_events)]
     Record(Box<record::Args>),
     Report(Box<report::Args>),
-    #[cfg(feature = "views")]
     ReportHtml(Box<report_html::Args>),
     ReportSample(Box<report_sample::Args>),
     #[cfg(perf_events)]
@@ -160,10 +108,12 @@ enum Command {
 /// An error is logged and gives exit code 1. A closed standard output is not an error.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     set_severity(Severity::Info);
-    crate::bytes::guard_mappings();
+    crate::base::bytes::guard_mappings();
     let mut out = BufWriter::with_capacity(1 << 16, output::Stdout::new());
     let result = output::unless_input_shrank(run(args, &mut out));
-    let flushed = out.flush();
+    // A verdict stands even if nobody reads the text that goes with it.
+    let flushed =
+        out.flush().or_else(|it| if out.get_ref().was_closed() { Ok(()) } else { Err(it) });
     match result.and_then(|code| Ok(flushed.map(|()| code)?)) {
         Ok(code) => code,
         Err(_) if out.get_ref().was_closed() => ExitCode::SUCCESS,
@@ -175,82 +125,77 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<ExitCode> {
-    let words = respell(args.into_iter().collect());
-    let matches =
-        parser(&words).try_get_matches_from(&words).map_err(|it| usage::explain(it, &words))?;
+    let words = device::respell_script_options(args.into_iter().collect());
+    let matches = parser(&words)
+        .try_get_matches_from(&words)
+        .map_err(|it| usage::explain(it, &words, &definitions()))?;
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     let command = matches.subcommand().map(|_| Command::from_arg_matches(&matches));
     let command = command.transpose().map_err(usage_error)?;
     set_severity(cli.log.unwrap_or(Severity::Info));
     if cli.log_to_android_buffer {
-        logger::use_android_buffer();
+        use_android_buffer();
     }
     if cli.version {
         log::info!("Simpleperf version {}", env!("CARGO_PKG_VERSION"));
         return Ok(ExitCode::SUCCESS);
     }
-    // Subcommands whose flags depend on their order read it from `_matches`.
-    let (Some(command), Some((_, _matches)), false) = (command, matches.subcommand(), cli.help)
-    else {
+    // Subcommands whose flags depend on their order read it from `own`.
+    let (Some(command), Some((_, own)), false) = (command, matches.subcommand(), cli.help) else {
         let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
         print_help(&levels.map(|(name, _)| name.to_owned()).collect::<Vec<_>>(), out)?;
         return Ok(ExitCode::SUCCESS);
     };
     output::check_arguments_apart(&matches)?;
     match command {
-        #[cfg(feature = "views")]
         Command::Annotate(args) => annotate::run(*args, out)?,
-        #[cfg(feature = "views")]
         Command::BinaryCache(args) => binary_cache::run(args)?,
         #[cfg(perf_events)]
-        Command::ApiCollect(args) => api::collect(args, _matches)?,
+        Command::ApiCollect(args) => api::collect(args, own)?,
         #[cfg(perf_events)]
         Command::ApiPrepare(args) => api::prepare(args)?,
         #[cfg(perf_events)]
         Command::BootRecord(args) => return boot_record::run(args, out),
-        #[cfg(feature = "views")]
         Command::Completions(args) => manual::completions(args, definitions(), out)?,
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
         Command::DebugUnwind(args) => debug_unwind::run(args, out)?,
-        #[cfg(feature = "views")]
         Command::Device(args) => return device::run(*args, out),
-        #[cfg(feature = "views")]
-        Command::Diff(args) => return diff::run(*args, out),
+        Command::Diff(args) => return diff::run(*args, own, out),
         Command::Dump(args) => dump::run(args, out)?,
-        #[cfg(feature = "views")]
-        Command::Export(args) => export::run(*args, out)?,
+        Command::Export(args) => export::run(*args, own, out)?,
         Command::Heap(args) => heap::run(*args, &words, out)?,
         Command::Help { subcommand } => print_help(&subcommand, out)?,
         Command::Inject(args) => inject::run(*args, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),
         #[cfg(perf_events)]
         Command::List(args) => list::run(args, out)?,
-        #[cfg(feature = "views")]
         Command::Man(args) => manual::man(args, definitions())?,
         Command::Merge(args) => merge::run(args)?,
         #[cfg(perf_events)]
-        Command::Monitor(args) => live::monitor(*args, _matches, out)?,
+        Command::Monitor(args) => live::monitor(*args, own, out)?,
         #[cfg(perf_events)]
-        Command::Record(args) => return record::run(*args, _matches, &words, out),
+        Command::Record(args) => return record::run(*args, own, &words, out),
         Command::Report(args) => report::run(*args, out)?,
-        #[cfg(feature = "views")]
         Command::ReportHtml(args) => report_html::run(*args)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
         #[cfg(perf_events)]
-        Command::Stat(args) => return stat::run(*args, _matches, out),
+        Command::Stat(args) => return stat::run(*args, own, out),
         #[cfg(perf_events)]
-        Command::Top(args) => live::top(*args, _matches, out)?,
+        Command::Top(args) => live::top(*args, own, out)?,
         Command::TraceSched(args) => trace_sched::run(*args, out)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Options that the NDK's scripts spell in ways that clap cannot define.
-fn respell(words: Vec<OsString>) -> Vec<OsString> {
-    #[cfg(feature = "views")]
-    let words = device::respell_script_options(words);
-    words
+/// Sends messages to Android's log from now on, where there is one.
+fn use_android_buffer() {
+    #[cfg(perf_events)]
+    if let Ok(logd) = crate::sys::logd::Logd::connect() {
+        crate::base::logger::divert(move |level, text| {
+            logd.write(level, "simpleperf", text).is_ok()
+        });
+    }
 }
 
 fn definitions() -> clap::Command {
@@ -280,8 +225,7 @@ fn with_value_rules(command: clap::Command) -> clap::Command {
         let needs_value = !arg.is_positional() && arg.get_action().takes_values() && takes_one;
         if needs_value { arg.allow_hyphen_values(true) } else { arg }
     };
-    #[cfg(feature = "views")]
-    let command = command.mut_subcommands(view::accept_script_spellings);
+    let command = command.mut_subcommands(args::profile::accept_script_spellings);
     command.mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
 }
 
@@ -310,7 +254,7 @@ mod tests {
                 0 => part.split_whitespace().collect(),
                 _ => vec![part],
             });
-            let words = respell(words.map(OsString::from).collect());
+            let words = device::respell_script_options(words.map(OsString::from).collect());
             // Other programs, and subcommands that this build lacks, have nothing to check against.
             if words.get(1).is_some_and(|it| definitions().find_subcommand(it).is_some()) {
                 let error =

@@ -7,42 +7,42 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::output;
-use crate::profile::{Options, Profile};
-use crate::report;
+use crate::profile::{Options, Profile, UnknownName};
+use crate::views::html;
+use crate::views::report;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum View {
     /// The head of `report`
     Table,
     /// The page of `report-html`, beside the recording
-    #[cfg(feature = "views")]
     Html,
     /// A flame graph, beside the recording
-    #[cfg(feature = "views")]
     Flamegraph,
 }
 
 /// `symfs` holds the binaries of a recording that was made elsewhere.
 pub fn show(view: View, recording: &Path, symfs: Option<&Path>, out: &mut dyn Write) -> Result<()> {
     const ROWS: usize = 20;
-    let mut options = Options::default();
+    let mut options = if let View::Table = view { Options::report() } else { Options::scripts() };
     options.symbols.symfs = symfs.map(Path::to_owned);
+    let mut profile = Profile::with_options(&[recording], options)?;
+    let beside = |extension| {
+        let path = recording.with_extension(extension);
+        output::check_apart(Some(&path), recording).map(|()| path)
+    };
     match view {
         View::Table => {
-            let mut profile = Profile::open(recording, options)?;
             let config = report::Config { max_rows: ROWS, ..Default::default() };
-            output::write_text(None, out, |out| report::report(&mut profile, &config, out))
+            output::write_to(None, out, |out| report::report(profile, &config, out))
         }
-        #[cfg(feature = "views")]
-        View::Html => super::report_html::write_page(
-            recording,
-            options.symbols,
-            &recording.with_extension("html"),
-        ),
-        #[cfg(feature = "views")]
+        View::Html => {
+            super::commands::report_html::write(profile, &html::Config::default(), &beside("html")?)
+        }
         View::Flamegraph => {
-            let svg = recording.with_extension("svg");
-            super::export::write_flamegraph(recording, options.symbols, &svg)?;
+            let svg = beside("svg")?;
+            profile.options.naming.unknown = UnknownName::Word;
+            output::write_to(Some(&svg), out, |out| Ok(profile.export("flamegraph", out)?))?;
             log::info!("Flame graph generated at '{}'.", svg.display());
             Ok(())
         }

@@ -11,8 +11,7 @@ pub fn usage_error(error: clap::Error) -> anyhow::Error {
 }
 
 /// Like [`usage_error`], with advice for the subcommand that is among `words`.
-pub fn explain(error: clap::Error, words: &[OsString]) -> anyhow::Error {
-    let root = super::command();
+pub fn explain(error: clap::Error, words: &[OsString], root: &clap::Command) -> anyhow::Error {
     let Some(subcommand) = words.iter().skip(1).find_map(|word| root.find_subcommand(word)) else {
         return usage_error(error);
     };

@@ -1,18 +1,19 @@
-//! Counting events, and knowing for how long each went without a counter.
+//! Counts events, and measures how long each was multiplexed out.
 //!
-//! The kernel says how long an event was enabled and how long it counted. But a thread's event is
-//! bound to one CPU, so the difference mixes two things: time without a counter, and time on other
-//! CPUs. To tell them apart, each thread gets a *witness* on each CPU: a software event, which
-//! never waits for a counter, and so runs exactly as long as the thread does there.
+//! The kernel reports `time_enabled` and `time_running`. But a thread's event is bound to one CPU,
+//! so their difference mixes multiplexing with time on other CPUs. To separate the two, each thread
+//! gets a baseline event on each CPU: a software event, which is never multiplexed, and so runs
+//! exactly as long as the thread does there.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use bstr::BString;
 
 use super::{Event, EventSet, Group, OpenEvent, Start, Targets};
 use crate::events::{EventSpec, EventType};
-use crate::perfdata::{AttrFlags, event_type};
+use crate::formats::perfdata::{AttrFlags, event_type};
 use crate::sys::{Reading, Scope, procfs};
 
 /// One event's reading for one thread on one CPU.
@@ -26,54 +27,54 @@ pub struct Counter {
     pub reading: Reading,
     /// Nanoseconds for which it should have counted, but had no hardware counter.
     pub missed: u64,
-    /// It was pinned, and the kernel took its counter and its count away.
+    /// It was pinned and could not be scheduled, so its count is lost.
     pub is_evicted: bool,
 }
 
 impl Counter {
-    /// What was gained since an earlier reading of the same counter.
+    /// The difference from an earlier reading of the same counter.
     pub fn since(self, earlier: &Counter) -> Counter {
         let missed = self.missed.saturating_sub(earlier.missed);
         Counter { reading: self.reading.since(earlier.reading), missed, ..self }
     }
 }
 
-/// Who a thread is, kept because it may be gone by the time of the report.
+/// A thread's ids and name, saved because it may exit before the report.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Thread {
+pub struct ThreadInfo {
     pub tid: u32,
     pub pid: u32,
-    pub name: String,
+    pub name: BString,
 }
 
 /// Events that are being counted.
 pub struct Counters {
     set: EventSet,
-    /// 1 if the set's first group is the witness, and otherwise 0.
-    witnesses: usize,
-    pub threads: HashMap<u32, Thread>,
-    /// Threads that began so lately that they may not have named themselves yet.
-    newborn: Vec<(u32, Instant)>,
+    /// 1 if the set's first group is the baseline event, and otherwise 0.
+    baselines: usize,
+    pub threads: HashMap<u32, ThreadInfo>,
+    /// Threads so new that they may not have set their names yet.
+    new_threads: Vec<(u32, Instant)>,
 }
 
 impl Counters {
     pub fn open(groups: &[Group], targets: &Targets, start: Start) -> Result<Counters> {
         let mut events = groups.iter().flat_map(|group| &group.events);
         let watched = events.find(|event| event.spec.event.needs_counter());
-        // Coming first, a witness is enabled last, and is disabled and read first. So the time
-        // between system calls never looks like time without a counter.
-        let witness = watched.filter(|_| *targets != Targets::System).map(witness_for);
-        let witnesses = usize::from(witness.is_some());
-        let groups = witness.into_iter().chain(groups.iter().cloned()).collect();
+        // As the first group, the baseline is enabled last, and disabled and read first. So the
+        // time between system calls never looks like multiplexing.
+        let baseline = watched.filter(|_| *targets != Targets::System).map(witness_for);
+        let baselines = usize::from(baseline.is_some());
+        let groups = baseline.into_iter().chain(groups.iter().cloned()).collect();
         let set = EventSet::open(groups, targets, start)?;
         let mut threads = HashMap::new();
         note_threads(set.fds(), &mut threads);
-        Ok(Counters { set, witnesses, threads, newborn: Vec::new() })
+        Ok(Counters { set, baselines, threads, new_threads: Vec::new() })
     }
 
     /// The groups as they were opened.
     pub fn groups(&self) -> &[Group] {
-        &self.set.groups()[self.witnesses..]
+        &self.set.groups()[self.baselines..]
     }
 
     pub fn enable(&mut self) -> Result<()> {
@@ -90,8 +91,8 @@ impl Counters {
         let known = self.set.fds().len();
         let opened = self.set.open_new_threads();
         let found = note_threads(&self.set.fds()[known..], &mut self.threads);
-        self.newborn.extend(found.into_iter().map(|tid| (tid, Instant::now())));
-        self.newborn.retain(|(tid, found)| {
+        self.new_threads.extend(found.into_iter().map(|tid| (tid, Instant::now())));
+        self.new_threads.retain(|(tid, found)| {
             if let (Some(thread), Some(name)) = (self.threads.get_mut(tid), procfs::comm(*tid)) {
                 thread.name = name;
             }
@@ -107,7 +108,7 @@ impl Counters {
         for &OpenEvent { ref fd, event, scope, cpu, id } in self.set.fds() {
             let reading = fd.read().context("cannot read a counter")?;
             let (is_evicted, reading) = (reading.is_none(), reading.unwrap_or_default());
-            match event.checked_sub(self.witnesses) {
+            match event.checked_sub(self.baselines) {
                 Some(event) => {
                     counters.push(Counter {
                         event,
@@ -129,29 +130,29 @@ impl Counters {
 
 fn witness_for(watched: &Event) -> Group {
     const DUMMY: u64 = 9;
-    // If the kernel refuses the witness, it would refuse the event that the user knows about.
+    // If the baseline fails to open, so would the user's event: report it under that name.
     let name = watched.spec.name();
-    let mut witness =
+    let mut baseline =
         Event::from(EventSpec::from(EventType::new(name, event_type::SOFTWARE, DUMMY)));
-    witness.attr.flags = AttrFlags::EXCLUDE_KERNEL | (watched.attr.flags & AttrFlags::INHERIT);
-    Group { events: vec![witness], cpus: None }
+    baseline.attr.flags = AttrFlags::EXCLUDE_KERNEL | (watched.attr.flags & AttrFlags::INHERIT);
+    Group { events: vec![baseline], cpus: None }
 }
 
 /// Adds the threads of `fds` that are not yet in `threads`, and gives their ids.
-fn note_threads(fds: &[OpenEvent], threads: &mut HashMap<u32, Thread>) -> Vec<u32> {
+fn note_threads(fds: &[OpenEvent], threads: &mut HashMap<u32, ThreadInfo>) -> Vec<u32> {
     let mut found = Vec::new();
     for open in fds {
         let Scope::Thread(tid) = open.scope else { continue };
         threads.entry(tid).or_insert_with(|| {
             found.push(tid);
-            let name = procfs::comm(tid).unwrap_or_else(|| "unknown".to_owned());
-            Thread { tid, pid: procfs::process_of(tid).unwrap_or(tid), name }
+            let name = procfs::comm(tid).unwrap_or_else(|| "unknown".into());
+            ThreadInfo { tid, pid: procfs::process_of(tid).unwrap_or(tid), name }
         });
     }
     found
 }
 
-/// Sets [`Counter::missed`], given how long each thread's witness ran on each CPU.
+/// Sets [`Counter::missed`], given how long each thread's baseline ran on each CPU.
 fn find_missed_time(counters: &mut [Counter], time_on_cpu: &HashMap<(Scope, u32), u64>) {
     // Before Linux 6.2, software and hardware events keep time apart, and drift a little at each
     // context switch. An event's own times settle it when they add up over the CPUs.

@@ -6,69 +6,10 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Targets, refusal};
-use crate::cpu_list;
-use crate::events::{EventSpec, Reach};
-use crate::perfdata::{Attr, AttrFlags};
+use super::{Event, Group, Targets, open_error};
+use crate::base::cpu_list;
+use crate::formats::perfdata::AttrFlags;
 use crate::sys::{Feature, PerfFd, RaisedFileLimit, Scope, sysctl, system};
-
-/// An event, and how it is to be opened.
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub spec: EventSpec,
-    pub attr: Attr,
-    /// A tracepoint filter, from [`Selector::set_filter`](super::Selector::set_filter).
-    pub filter: Option<String>,
-}
-
-impl From<EventSpec> for Event {
-    fn from(spec: EventSpec) -> Event {
-        Event { attr: spec.attr(), spec, filter: None }
-    }
-}
-
-impl Event {
-    /// Whether some CPU can count the event, for user space at least.
-    pub fn is_supported(&self) -> bool {
-        let flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL;
-        let attr = Attr { flags: self.attr.flags | flags, ..self.attr };
-        system::online_cpus().unwrap_or_default().into_iter().any(|cpu| {
-            let attr = self.spec.event.attr_on(cpu, &attr);
-            attr.is_some_and(|attr| PerfFd::open(&attr, Scope::CALLER, Some(cpu), None).is_ok())
-        })
-    }
-}
-
-/// Events that count together or not at all. The first leads.
-#[derive(Clone, Debug)]
-pub struct Group {
-    pub events: Vec<Event>,
-    /// The CPUs to count on, if not all.
-    pub cpus: Option<Vec<u32>>,
-}
-
-impl Group {
-    /// Those of the `online` CPUs that the group is to be opened on.
-    pub fn cpus_among(&self, online: &[u32]) -> Vec<u32> {
-        let is_uncore = |event: &Event| matches!(event.spec.event.reach, Reach::Uncore(_));
-        let chosen = self.cpus.as_ref().filter(|_| !self.events.iter().any(is_uncore));
-        let counts = |&cpu: &u32| {
-            chosen.is_none_or(|cpus| cpus.contains(&cpu))
-                && self.events.iter().all(|e| e.spec.event.attr_on(cpu, &e.attr).is_some())
-        };
-        online.iter().copied().filter(counts).collect()
-    }
-
-    /// Opens every event, or says which one failed.
-    pub(super) fn open(&self, scope: Scope, cpu: u32) -> Result<Vec<PerfFd>, (usize, io::Error)> {
-        let mut fds = Vec::with_capacity(self.events.len());
-        for (i, event) in self.events.iter().enumerate() {
-            let attr = event.spec.event.attr_on(cpu, &event.attr).unwrap_or(event.attr);
-            fds.push(PerfFd::open(&attr, scope, Some(cpu), fds.first()).map_err(|e| (i, e))?);
-        }
-        Ok(fds)
-    }
-}
 
 /// When events begin to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +34,7 @@ pub struct OpenEvent {
 /// The open events of a measurement.
 pub struct EventSet {
     groups: Vec<Group>,
-    targets: Targets,
+    pub(super) targets: Targets,
     fds: Vec<OpenEvent>,
     /// The threads and CPUs that were tried, with or without success.
     tried: HashSet<(Scope, u32)>,
@@ -101,9 +42,9 @@ pub struct EventSet {
     _file_limit: RaisedFileLimit,
 }
 
-/// What came of opening groups that the kernel may refuse in places.
-struct Attempt {
-    /// For each group, its most telling failure.
+/// The result of opening groups that may fail on some threads or CPUs.
+pub(super) struct Attempt {
+    /// For each group, its most informative failure.
     failures: Vec<Option<Failure>>,
     /// Threads that we may not measure, and that nobody asked for by name.
     denied: BTreeSet<Scope>,
@@ -147,8 +88,8 @@ impl EventSet {
         set.check_every_group_is_open(attempt.failures)?;
         set.is_enabled = start == Start::OnExec;
         if narrowed {
-            let fix = match sysctl(refusal::PARANOID) {
-                Some(2..) => format!(", or run {}", refusal::paranoid_fix(1)),
+            let fix = match sysctl(open_error::PARANOID) {
+                Some(2..) => format!(", or run {}", open_error::paranoid_fix(1)),
                 _ => String::new(),
             };
             log::info!("Measuring user space only. To include the kernel, run as root{fix}.");
@@ -159,46 +100,34 @@ impl EventSet {
         Ok(set)
     }
 
-    /// Opens events for the targets' threads while more of them may be starting.
-    ///
-    /// A thread that appears meanwhile may or may not have inherited events from its parent, and
-    /// nothing tells which. Opening it again could count it twice, so we start over instead.
-    fn attach(&mut self, cpus: &[u32]) -> Result<Attempt> {
-        const ROUNDS: usize = 4;
-        let inherits = self.events().any(|event| event.attr.has(AttrFlags::INHERIT));
-        let mut scopes = self.targets.scopes();
-        let mut attempt = self.open_untried(&scopes, cpus)?;
-        for _ in 1..ROUNDS {
-            let now = self.targets.scopes();
-            if now.is_subset(&scopes) {
-                break;
-            }
-            scopes = now;
-            if inherits {
-                self.fds.clear();
-                self.tried.clear();
-                attempt = self.open_untried(&scopes, cpus)?;
-            } else {
-                attempt.denied.extend(self.open_untried(&scopes, cpus)?.denied);
-            }
-        }
-        Ok(attempt)
+    pub(super) fn new_attempt(&self) -> Attempt {
+        Attempt { failures: self.groups.iter().map(|_| None).collect(), denied: BTreeSet::new() }
     }
 
-    fn open_untried(&mut self, scopes: &BTreeSet<Scope>, cpus: &[u32]) -> Result<Attempt> {
-        let failures = self.groups.iter().map(|_| None).collect();
-        let mut attempt = Attempt { failures, denied: BTreeSet::new() };
+    /// Closes the events of some threads, which also removes the copies that their children
+    /// inherited.
+    pub(super) fn close(&mut self, is_chosen: impl Fn(Scope) -> bool) {
+        self.fds.retain(|open| !is_chosen(open.scope));
+        self.tried.retain(|&(scope, _)| !is_chosen(scope));
+    }
+
+    pub(super) fn open_untried(
+        &mut self,
+        scopes: &BTreeSet<Scope>,
+        cpus: &[u32],
+        attempt: &mut Attempt,
+    ) -> Result<()> {
         let cpus_of: Vec<_> = self.groups.iter().map(|group| group.cpus_among(cpus)).collect();
         for &scope in scopes {
             let untried: Vec<u32> =
                 cpus.iter().copied().filter(|&cpu| self.tried.insert((scope, cpu))).collect();
             for (index, cpus) in cpus_of.iter().enumerate() {
                 for &cpu in cpus.iter().filter(|cpu| untried.contains(cpu)) {
-                    self.open_group(index, scope, cpu, &mut attempt)?;
+                    self.open_group(index, scope, cpu, attempt)?;
                 }
             }
         }
-        Ok(attempt)
+        Ok(())
     }
 
     fn open_group(
@@ -213,11 +142,16 @@ impl EventSet {
             Ok(fds) => fds,
             Err((member, error)) => {
                 let has_exited = error.raw_os_error() == Some(libc::ESRCH);
-                if error.kind() == ErrorKind::PermissionDenied && !self.targets.single_out(scope) {
+                if error.kind() == ErrorKind::PermissionDenied && !self.targets.is_explicit(scope) {
                     attempt.denied.insert(scope);
-                } else if !has_exited && !refusal::is_unsupported(&error) {
-                    // Going on without this thread or CPU would give numbers that look whole.
-                    return Err(refusal::explain(&error, &group.events[member], scope, member > 0));
+                } else if !has_exited && !open_error::is_unsupported(&error) {
+                    // Skipping this thread or CPU would silently undercount.
+                    return Err(open_error::explain(
+                        &error,
+                        &group.events[member],
+                        scope,
+                        member > 0,
+                    ));
                 }
                 if !has_exited || attempt.failures[index].is_none() {
                     attempt.failures[index] = Some(Failure { member, scope, error });
@@ -247,12 +181,12 @@ impl EventSet {
                 continue;
             };
             let event = &self.groups[index].events[member];
-            let cause = || refusal::explain(&error, event, scope, member > 0);
+            let cause = || open_error::explain(&error, event, scope, member > 0);
             if !is_open {
                 return Err(cause());
             }
             // A group can fit the big cores of a chip, and not the little ones.
-            if member > 0 && refusal::is_unsupported(&error) {
+            if member > 0 && open_error::is_unsupported(&error) {
                 log::warn!("On some CPUs, a whole group is left out. {:#}", cause());
             }
         }
@@ -271,8 +205,8 @@ impl EventSet {
 
     /// Opens events on a CPU that has come online. Gives the new part of [`EventSet::fds`].
     ///
-    /// The events of a thread outlast their CPU's time offline, and are kept. Those of the whole
-    /// system do not, and get successors.
+    /// Per-thread events survive CPU hotplug, and are kept. System-wide ones do not, and are
+    /// reopened.
     pub fn open_cpu(&mut self, cpu: u32) -> Result<Range<usize>> {
         self.tried.remove(&(Scope::System, cpu));
         if self.tried.iter().any(|&(_, known)| known == cpu) {
@@ -283,7 +217,7 @@ impl EventSet {
 
     fn open_late(&mut self, cpus: &[u32]) -> Result<Range<usize>> {
         let old = self.fds.len();
-        self.open_untried(&self.targets.scopes(), cpus)?;
+        self.open_untried(&self.targets.scopes(), cpus, &mut self.new_attempt())?;
         if self.is_enabled {
             enable(&self.fds[old..])?;
         }
@@ -299,14 +233,20 @@ impl EventSet {
         self.groups.iter().flat_map(|group| &group.events)
     }
 
-    /// Every open event, in the order of opening. None is closed before the set is dropped.
+    /// Every open event, in the order of opening. None is closed once the set is open.
     pub fn fds(&self) -> &[OpenEvent] {
         &self.fds
     }
 
     pub fn enable(&mut self) -> Result<()> {
         self.is_enabled = true;
-        enable(&self.fds)
+        enable(&self.fds)?;
+        // A thread that was being cloned meanwhile may have copied its events while they were off.
+        if self.targets != Targets::System {
+            std::thread::yield_now();
+            enable(&self.fds)?;
+        }
+        Ok(())
     }
 
     pub fn disable(&mut self) -> Result<()> {
@@ -345,8 +285,8 @@ fn check_cpus(group: &Group, online: &[u32]) -> Result<()> {
     Ok(())
 }
 
-/// If we may not measure the kernel, leaves it out of the events that did not ask for it. Says
-/// whether that changes what any of them measures.
+/// Without permission to measure the kernel, sets `exclude_kernel` on the events that did not ask
+/// for it. Returns whether that changes what any of them measures.
 fn narrow_to_user_space(groups: &mut [Group]) -> bool {
     if Feature::KernelEvents.is_supported() {
         return false;

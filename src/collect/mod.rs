@@ -1,17 +1,25 @@
 //! Measuring what runs: choosing targets and events, opening the events, and reading them.
 
 pub mod app;
+mod attach;
 mod counters;
+mod ending;
+mod event;
 mod event_set;
-mod refusal;
+mod inheritance;
+mod open_error;
+pub mod record;
 mod selector;
+pub mod stat;
 mod targets;
 pub mod trial;
 
 pub use self::{
-    counters::{Counter, Counters, Thread},
-    event_set::{Event, EventSet, Group, OpenEvent, Start},
-    refusal::{allow_profiling, check_access},
+    counters::{Counter, Counters, ThreadInfo},
+    ending::Ending,
+    event::{Event, Group},
+    event_set::{EventSet, OpenEvent, Start},
+    open_error::{allow_profiling, check_access},
     selector::Selector,
     targets::{Running, Targets},
 };

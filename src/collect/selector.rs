@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Event;
-use crate::arch::Arch;
+use crate::base::arch::Arch;
 use crate::events::{Catalog, Filter, Tracepoints};
 use crate::sys::{ProbeKind, Probes, system, tracefs};
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use regex_lite::Regex;
+use bstr::ByteSlice;
+use regex::Regex;
 
-use crate::sys::{Scope, procfs, system};
+use crate::sys::{Scope, android, procfs};
 
 /// What to measure.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +18,7 @@ pub enum Targets {
     Running(Running),
 }
 
-/// Threads that were there before us.
+/// Threads that are already running.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Running {
     pub processes: BTreeSet<u32>,
@@ -40,7 +41,9 @@ impl Running {
         }
         let pattern = Regex::new(pid_or_pattern)
             .with_context(|| format!("'{pid_or_pattern}' is neither a pid nor a pattern"))?;
-        let matches = |&pid: &u32| procfs::process_name(pid).is_some_and(|n| pattern.is_match(&n));
+        let matches = |&pid: &u32| {
+            procfs::process_name(pid).is_some_and(|n| pattern.is_match(&n.to_str_lossy()))
+        };
         let found: Vec<u32> = other_processes().filter(matches).collect();
         ensure!(!found.is_empty(), "no process has a name that matches '{pid_or_pattern}'");
         self.processes.extend(found);
@@ -55,7 +58,7 @@ impl Running {
 
     /// Adds the processes of a user, given by name or uid.
     pub fn set_user(&mut self, user: &str) -> Result<()> {
-        let uid = system::uid_of_user(user)
+        let uid = android::uid_of_user(user)
             .with_context(|| format!("there is no user '{user}'; give a name or a uid"))?;
         let has_process = other_processes().any(|pid| procfs::uid(pid) == Some(uid));
         ensure!(has_process, "the user {user} has no processes");
@@ -104,7 +107,7 @@ impl Targets {
 
     /// Whether any of them can still run.
     pub fn are_alive(&self) -> bool {
-        // A main thread that lives answers without listing thousands of others.
+        // Check main threads first, to avoid listing thousands of others.
         let quick = |running: &Running| running.processes.iter().any(|&pid| procfs::is_alive(pid));
         matches!(self, Targets::Running(running) if running.everyone || quick(running))
             || self.scopes().into_iter().any(|scope| match scope {
@@ -113,8 +116,8 @@ impl Targets {
             })
     }
 
-    /// Whether the user asked for this thread by id or name, rather than as one of a crowd.
-    pub(super) fn single_out(&self, scope: Scope) -> bool {
+    /// Whether the user named this thread or its process, as opposed to a whole user or system.
+    pub(super) fn is_explicit(&self, scope: Scope) -> bool {
         let (Targets::Running(running), Scope::Thread(tid)) = (self, scope) else { return true };
         running.threads.contains(&tid)
             || procfs::process_of(tid).is_some_and(|pid| running.processes.contains(&pid))

@@ -1,13 +1,13 @@
-//! Questions about a CPU's PMU that only trying can answer.
+//! Tests of a CPU's PMU that work by counting.
 //!
-//! The kernel opens more events than there are counters, and raw events that the CPU lacks. So
-//! each trial counts a little work of our own, on a thread that is tied to the CPU.
+//! `perf_event_open` accepts more events than there are counters, and raw events that the CPU
+//! lacks. So each test counts a small workload, on a thread pinned to the CPU.
 
 use std::hint::black_box;
 
 use super::{Event, Group};
-use crate::events::{EventSpec, EventType, Reach};
-use crate::perfdata::{AttrFlags, event_type};
+use crate::events::{CpuScope, EventSpec, EventType};
+use crate::formats::perfdata::{AttrFlags, event_type};
 use crate::sys::{PerfFd, Reading, Scope, system};
 
 /// How many hardware counters are free on `cpu`. `None` if we may not run there.
@@ -20,10 +20,10 @@ pub fn free_counters(cpu: u32) -> Option<usize> {
     })
 }
 
-/// Whether `groups` would have to take turns on the counters of `cpu`.
+/// Whether `groups` would be multiplexed on `cpu`.
 pub fn would_multiplex(groups: &[Group], cpu: u32) -> bool {
     let competes = |event: &Event| {
-        event.spec.event.needs_counter() && !matches!(event.spec.event.reach, Reach::Uncore(_))
+        event.spec.event.needs_counter() && !matches!(event.spec.event.reach, CpuScope::Uncore(_))
     };
     let is_there = |group: &&Group| !group.cpus_among(&[cpu]).is_empty();
     let rivals = groups.iter().filter(|group| group.events.iter().any(competes)).filter(is_there);
@@ -49,7 +49,7 @@ fn on_cpu<T: Send>(cpu: u32, trial: impl FnOnce() -> T + Send) -> Option<T> {
     std::thread::scope(|scope| scope.spawn(pinned).join().ok().flatten())
 }
 
-/// What each event gains over some work, once all are open. `None` if any does not open.
+/// Each event's count over a small workload. `None` if any fails to open.
 fn count(groups: &[Group], cpu: u32) -> Option<Vec<Reading>> {
     let mut fds = Vec::new();
     for mut group in groups.iter().cloned() {

@@ -29,14 +29,14 @@ impl Adb {
         &self.serial
     }
 
-    /// adb without arguments yet, which the terminal's Ctrl-C does not reach.
+    /// An adb command that the terminal's Ctrl-C does not reach.
     pub(super) fn command(&self) -> Command {
         let mut command = shielded(&self.program);
         command.args(["-s", &self.serial]);
         command
     }
 
-    /// The same, but free to use the terminal.
+    /// An adb command that may use the terminal.
     pub(super) fn foreground_command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(["-s", &self.serial]);

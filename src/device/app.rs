@@ -1,4 +1,4 @@
-//! Readying an app for a recording, and starting it.
+//! Prepares an app for a recording, and launches it.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ pub struct App {
 }
 
 pub enum Launch {
-    /// What the app's icon starts.
+    /// The launcher activity.
     Main,
     Activity(String),
     /// A class of instrumentation tests.

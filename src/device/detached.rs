@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use super::remote_process::{WAITING_FOR_APP, show_message};
 use super::shell::{Line, sh};
-use super::tether::{WAITING_FOR_APP, show_message};
 use super::{Phone, Plan, phone};
 
 const DATA: &str = "/data/local/tmp/simpleperf-detached.data";
 const LOG: &str = "/data/local/tmp/simpleperf-detached.log";
 const PID: &str = "/data/local/tmp/simpleperf-detached.pid";
-/// Gets its contents when sampling begins.
+/// The recorder writes here when sampling begins.
 const STARTED: &str = "/data/local/tmp/simpleperf-detached.started";
 
 const POLL_TIME: Duration = Duration::from_millis(100);
@@ -94,7 +94,7 @@ pub fn stop(phone: &mut Phone, output: &Path) -> Result<()> {
     show_log(phone)?;
     let has_file = phone.holds(&sh!("[ -s {} ]", DATA))?;
     if has_file {
-        phone.take(DATA, output)?;
+        phone.take_recording(DATA, output)?;
     }
     remove_state(phone)?;
     ensure!(has_file, "nothing was recorded on the phone");

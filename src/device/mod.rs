@@ -7,13 +7,13 @@ pub mod detached;
 mod native_libs;
 mod phone;
 mod recording;
+mod remote_process;
 pub mod self_profiling;
 mod shell;
-mod tether;
 
 pub use adb::Adb;
 pub use app::{App, Launch};
 pub use phone::Phone;
-pub use recording::{Plan, Target, record};
+pub use recording::{Plan, Target, record, record_series};
+pub use remote_process::run;
 pub use shell::split_words;
-pub use tether::run;

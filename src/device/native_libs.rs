@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Phone;
-use super::cache::Richness;
+use super::cache::DebugLevel;
 use super::phone::{self, Stamp};
 use super::shell::sh;
-use crate::arch::Arch;
-use crate::build_id::BuildId;
+use crate::base::arch::Arch;
+use crate::base::build_id::BuildId;
+use crate::base::text;
 use crate::symbols::{Binary, visit_binaries};
-use crate::text;
 
 /// Shared with the NDK's scripts.
 pub const FOLDER: &str = "/data/local/tmp/native_libs";
@@ -22,7 +22,7 @@ struct Library {
     path: PathBuf,
     name: String,
     build_id: Option<BuildId>,
-    richness: Richness,
+    debug_level: DebugLevel,
 }
 
 /// Makes [`FOLDER`] hold the libraries under `folders`. With no folders, it keeps what an earlier
@@ -69,7 +69,7 @@ fn choose(folders: &[PathBuf], phone: Arch) -> Vec<Library> {
             arch == phone
                 || matches!((phone, arch), (Arch::Arm64, Arch::Arm) | (Arch::X86_64, Arch::X86))
         });
-        if !path.ends_with(".so") || !can_run || elf.is_debug_only() {
+        if !path.ends_with(b".so") || !can_run || elf.is_debug_only() {
             return;
         }
         let (path, build_id) = (text::to_path(&path), elf.build_id());
@@ -78,9 +78,9 @@ fn choose(folders: &[PathBuf], phone: Arch) -> Vec<Library> {
             || path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             |id| format!("{}.so", id.unpadded()),
         );
-        let richness = Richness::of(&elf);
-        if best.get(&name).is_none_or(|other| other.richness < richness) {
-            best.insert(name.clone(), Library { path, name, build_id, richness });
+        let debug_level = DebugLevel::of(&elf);
+        if best.get(&name).is_none_or(|other| other.debug_level < debug_level) {
+            best.insert(name.clone(), Library { path, name, build_id, debug_level });
         }
     };
     folders.iter().for_each(|folder| visit_binaries(folder, &mut consider));

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Adb;
 use super::shell::{Line, sh};
-use crate::arch::Arch;
-use crate::staged_file::StagedFile;
+use crate::base::arch::Arch;
+use crate::base::staged_file::StagedFile;
 
 /// The one folder that the shell user may write to and run programs from.
 pub(super) const FOLDER: &str = "/data/local/tmp";
@@ -49,7 +49,7 @@ pub struct Phone {
     user: User,
 }
 
-/// A file's size and time of change, by which a copy is known to be current. adb keeps both.
+/// A file's size and mtime, which show whether a copy is current. adb preserves both.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Stamp {
     size: u64,
@@ -114,7 +114,7 @@ impl Phone {
         Ok(self.gain_root_by_su())
     }
 
-    /// The same, without the restart of adbd, which can end what an earlier shell left running.
+    /// Becomes root without restarting adbd, which can kill what an earlier shell left running.
     pub(super) fn gain_root_by_su(&mut self) -> bool {
         let works = |su: &User| {
             let uid = self.adb.run(&["shell", &su.wrap(&sh!("id -u"))]);
@@ -196,7 +196,7 @@ impl Phone {
         pushed.map(drop).with_context(|| format!("cannot push {} to {to}", from.display()))
     }
 
-    /// Copies a file to beside `to`, which it replaces once it is committed.
+    /// Pulls a file to a temporary name, which replaces `to` when committed.
     pub(super) fn pull(&self, from: &str, to: &Path) -> Result<StagedFile> {
         let staged = stage(to)?;
         let path = std::path::absolute(staged.path())?;
@@ -206,11 +206,23 @@ impl Phone {
 
     /// Moves a file that one of our commands wrote to the host. It stays where it is if that fails.
     pub(super) fn take(&self, from: &str, to: &Path) -> Result<()> {
+        self.take_with(from, to, |_| {})
+    }
+
+    /// Like [`Phone::take`], but keeps an earlier recording as `.old`.
+    pub(super) fn take_recording(&self, from: &str, to: &Path) -> Result<()> {
+        self.take_with(from, to, StagedFile::keep_previous)
+    }
+
+    fn take_with(&self, from: &str, to: &Path, prepare: fn(&mut StagedFile)) -> Result<()> {
         let copy = || {
             if matches!(self.user, User::AndroidSu | User::ClassicSu) {
                 self.run(&sh!("chown shell {}", from))?;
             }
-            self.pull(from, to)?.commit()
+            let mut staged = self.pull(from, to)?;
+            staged.make_private();
+            prepare(&mut staged);
+            staged.commit()
         };
         copy().with_context(|| format!("cannot pull {from}, which is still on the phone"))?;
         self.run(&sh!("rm -f {}", from)).map(drop)
@@ -226,7 +238,7 @@ impl Phone {
             return Ok(());
         }
         log::info!("Pushing {} to {SIMPLEPERF}.", binary.display());
-        // The old one may be running, and half a new one must never be.
+        // Push and rename: the old binary may be running, and a partial one must never run.
         let incoming = unique_path("new");
         self.push(&binary, &incoming)?;
         self.run(&sh!("chmod 755 {0} && mv -f {0} {1}", incoming, SIMPLEPERF)).map(drop)
@@ -258,7 +270,7 @@ fn find_binary(arch: Arch, folder: Option<&Path>) -> Result<PathBuf> {
     let folders = match named {
         Some(folder) => vec![folder.join("android"), folder],
         None => {
-            // Through any link, to the folder that was unpacked, or to Cargo's `target`.
+            // Resolve symlinks, to reach the unpacked archive or Cargo's `target`.
             let ours = env::current_exe().context("cannot find our own program")?;
             let ours = if ours.is_symlink() { ours.canonicalize()? } else { ours };
             let near = ours.ancestors().skip(1).take(3);

@@ -1,6 +1,7 @@
 //! Recording on the phone while the host waits.
 
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::thread;
 use std::time::Duration;
 
@@ -8,9 +9,12 @@ use anyhow::{Context, Result, ensure};
 use log::LevelFilter;
 
 use super::phone::{self, SIMPLEPERF};
+use super::remote_process::{Interrupts, RemoteProcess};
 use super::shell::{Line, sh};
-use super::tether::{Interrupts, Tether};
 use super::{App, Phone, native_libs};
+use crate::base::series::Turn;
+use crate::base::stopped_by::StoppedBy;
+use crate::formats::perfdata::Recording;
 
 /// What to record, and how.
 pub struct Plan {
@@ -29,7 +33,7 @@ pub enum Target {
     Processes(Vec<u32>),
     Threads(Vec<u32>),
     System,
-    /// The options name it.
+    /// The target is among the `record` options.
     InOptions,
 }
 
@@ -91,13 +95,52 @@ fn wait_for_program(phone: &Phone, name: &str) -> Result<Vec<u32>> {
 
 /// Records until the recorder ends or Ctrl-C comes, and moves the result to `output`.
 pub fn record(phone: &Phone, plan: &Plan, output: &Path) -> Result<()> {
-    // Find out now, and not after the recording, that it would have nowhere to go.
+    // Fail before recording if the output cannot be written.
     drop(phone::stage(output)?);
-    let on_phone = phone::unique_path("data");
-    let command = plan.prepare(phone, &on_phone, &[])?;
-
     let interrupts = Interrupts::catch()?;
-    let recorder = Tether::start(phone, &command, &interrupts)?;
+    let (on_phone, status) = record_there(phone, plan, &[], &interrupts)?;
+    phone.take_recording(&on_phone, output)?;
+    ensure!(
+        status.success(),
+        "the recorder failed ({status}); what it wrote is in {}",
+        output.display()
+    );
+    log::info!("Pulled the recording to {}.", output.display());
+    Ok(())
+}
+
+/// Makes a recording for each of `turns`, until one is not whole.
+pub fn record_series(
+    phone: &Phone,
+    plan: &Plan,
+    turns: impl Iterator<Item = Turn>,
+) -> Result<Vec<PathBuf>> {
+    let interrupts = Interrupts::catch()?;
+    let record_whole = |output: &Path| {
+        ensure!(!interrupts.any_came(), "interrupted");
+        let (on_phone, status) = record_there(phone, plan, &["--use-cmd-exit-code"], &interrupts)?;
+        phone.take(&on_phone, output)?;
+        ensure!(!interrupts.any_came(), "interrupted");
+        ensure!(status.success(), "the command or the recorder failed ({status})");
+        ensure!(
+            Recording::open(output)?.meta.get(StoppedBy::KEY) != Some(StoppedBy::Request.name()),
+            "a signal or a size limit on the phone cut it short"
+        );
+        Ok(())
+    };
+    turns.map(|turn| turn.make(record_whole).map(|()| turn.path)).collect()
+}
+
+/// Gives the recording's path on the phone, and how the recorder ended.
+fn record_there(
+    phone: &Phone,
+    plan: &Plan,
+    extra: &[&str],
+    interrupts: &Interrupts,
+) -> Result<(String, ExitStatus)> {
+    let on_phone = phone::unique_path("data");
+    let command = interrupts.fatal_during(|| plan.prepare(phone, &on_phone, extra))?;
+    let recorder = RemoteProcess::start(phone, &command, interrupts)?;
     log::info!("Recording on {}. Ctrl-C stops.", phone.adb.serial());
     let app = plan.app_to_launch().filter(|_| recorder.wait_until_watching());
     if let Some(Err(error)) = app.map(|app| app.start(phone)) {
@@ -109,12 +152,5 @@ pub fn record(phone: &Phone, plan: &Plan, output: &Path) -> Result<()> {
     let (status, has_file) =
         ended.with_context(|| format!("what was recorded is left for `adb pull {on_phone}`"))?;
     ensure!(has_file, "nothing was recorded on the phone ({status})");
-    phone.take(&on_phone, output)?;
-    ensure!(
-        status.success(),
-        "the recorder failed ({status}); what it wrote is in {}",
-        output.display()
-    );
-    log::info!("Pulled the recording to {}.", output.display());
-    Ok(())
+    Ok((on_phone, status))
 }

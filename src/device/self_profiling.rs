@@ -11,9 +11,9 @@ use rawzip::{CompressionMethod, ZipArchive};
 use super::phone::{self, SIMPLEPERF};
 use super::shell::sh;
 use super::{Phone, app};
-use crate::bytes::Bytes;
+use crate::base::bytes::Bytes;
 
-/// What the kernel is to allow the app.
+/// The perf event limits to set for the app.
 pub struct Limits {
     pub sample_rate: u32,
     pub cpu_percent: u32,
@@ -59,7 +59,7 @@ fn unpack(archive: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
     let archive = ZipArchive::from_slice(&bytes[..])?;
     let (mut headers, mut paths) = (archive.entries(), Vec::new());
     while let Some(header) = headers.next_entry()? {
-        // The app chose the name, so it gets no say in the folder.
+        // The name comes from the app, so drop its folders to prevent path traversal.
         let name = String::from_utf8_lossy(header.file_path().as_ref()).into_owned();
         let path = unused_path(folder, &name.replace(['/', '\\', ':'], "_"));
         let entry = archive.get_entry(header.wayfinder())?;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
-/// Shell text in which only what is written in our own source has a meaning to the shell.
+/// A shell command line in which everything but our own literals is quoted.
 #[derive(Clone, Debug)]
 pub struct Line(String);
 
@@ -38,11 +38,8 @@ pub(super) trait Quote {
 
 impl Quote for str {
     fn quoted(&self) -> String {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,".contains(c);
-        if !self.is_empty() && self.chars().all(is_plain) {
-            return self.to_owned();
-        }
-        format!("'{}'", self.replace('\'', r"'\''"))
+        // Only a NUL cannot be quoted. Left in, it makes running the line fail.
+        shlex::Quoter::new().allow_nul(true).quote(self).unwrap_or_default().into_owned()
     }
 }
 
@@ -70,35 +67,9 @@ impl<T: Quote + ?Sized> Quote for &T {
     }
 }
 
-/// Splits `text` at spaces, with a shell's quotes and backslashes but none of its expansions.
+/// Splits `text` at spaces, with a shell's quotes, backslashes and comments but no expansions.
 pub fn split_words(text: &str) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        let literal = match (quote, c) {
-            (None, _) if c.is_ascii_whitespace() => {
-                words.extend(word.take());
-                continue;
-            }
-            (None, '\'' | '"') => {
-                quote = Some(c);
-                None
-            }
-            (Some(open), _) if c == open => {
-                quote = None;
-                None
-            }
-            (None, '\\') => Some(chars.next().context("it ends with a backslash")?),
-            (Some('"'), '\\') => chars.next_if(|next| "\"\\$`".contains(*next)).or(Some(c)),
-            _ => Some(c),
-        };
-        word.get_or_insert_default().extend(literal);
-    }
-    if let Some(open) = quote {
-        bail!("its {open} is not closed");
-    }
-    words.extend(word);
-    Ok(words)
+    shlex::split(text).context("a quote is not closed, or it ends with a backslash")
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
-//! Finding the bytes that an `aux` record announces, which lie after some `auxtrace` record.
+//! Finds the trace data of an AUX record, which follows some AUXTRACE record in the file.
 
 use std::collections::BTreeMap;
 use std::io::Read;
 
 use anyhow::{Context, Result};
 
-use crate::bytes::Bytes;
-use crate::perfdata::{Record, Recording, Section, Source, kind};
-use crate::zstd;
+use crate::base::bytes::Bytes;
+use crate::base::zstd;
+use crate::formats::perfdata::{Record, Recording, Section, Source, kind};
 
 /// More than any buffer that the kernel traces into.
 const MAX_CHUNK_SIZE: u64 = 4 << 30;
@@ -30,7 +30,6 @@ impl Block {
     }
 
     /// Cuts off and returns what lies beyond `len` bytes, a whole number of frames.
-    #[cfg(feature = "views")]
     pub fn split_off(&mut self, len: u64) -> Option<Block> {
         let rest = self.bytes.part(len, (self.bytes.len() as u64).checked_sub(len)?)?;
         self.bytes = self.bytes.part(0, len)?;
@@ -47,7 +46,7 @@ pub(super) struct Chunks {
 }
 
 impl Chunks {
-    /// Goes by the records, as an unfinished file has no list of them.
+    /// Scans the records, since an unfinished file has no `auxtrace` index.
     pub fn find_in(recording: &Recording) -> Result<Chunks> {
         let (mut records, mut places) = (recording.records(), BTreeMap::new());
         while let Some(raw) = records.next()? {

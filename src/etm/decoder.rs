@@ -5,34 +5,27 @@ use std::fmt::Display;
 use anyhow::{Result, ensure};
 
 use super::frames::{self, Frame};
-use super::items::{Client, Element, Flow, Packet};
+use super::items::{Client, Depth, Element, Flow, Packet};
 use super::opencsd::Tree;
 use super::{Block, TraceUnit, config};
-use crate::perfdata::FileKind;
+use crate::formats::perfdata::FileKind;
 use crate::process::Processes;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
-/// How far a trace is decoded. Elements need the traced code, and take several times as long.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    Packets,
-    Elements,
-}
-
-/// The machine as it was when a block was traced.
-pub struct Scene<'a> {
+/// The threads, mappings and filter at the time that a block was traced.
+pub struct MachineState<'a> {
     pub processes: &'a Processes,
     pub libraries: &'a Libraries,
-    /// Whether a process and thread are of interest.
+    /// Whether a pid and tid pass the filters.
     pub admits: &'a mut dyn FnMut(u32, u32) -> bool,
 }
 
 /// Where a packet or an element comes from.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    /// The trace unit's.
+    /// The trace unit's id.
     pub id: u8,
-    /// `None` if the thread is unknown, or of no interest.
+    /// `None` if the thread is unknown or filtered out.
     pub pid: Option<u32>,
     pub processes: &'a Processes,
     pub libraries: &'a Libraries,
@@ -43,17 +36,17 @@ impl Source<'_> {
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
         let mapping = self.processes.space(self.pid?).find(address);
         let mapping = mapping.or_else(|| self.processes.kernel_space().find(address))?;
-        // Mapped from 0 are BPF programs, and a kernel that hides where it is.
+        // Mappings at 0 are BPF programs, or a kernel under `kptr_restrict`.
         Some(mapping).filter(|it| it.library != LibraryId::KERNEL || it.start != 0)
     }
 }
 
-/// Takes what it cares for of a decoded trace.
+/// Receives a decoded trace.
 #[allow(unused_variables)]
 pub trait Listener {
     fn frame(&mut self, index: u32, frame: &Frame) {}
 
-    /// What unit `id` says next has nothing to do with what it said before.
+    /// The trace of unit `id` has a discontinuity.
     fn reset(&mut self, id: u8) {}
 
     fn packet(&mut self, source: &Source, index: u32, packet: &Packet, text: &dyn Display) {}
@@ -66,7 +59,7 @@ pub struct Decoder {
     streams: Vec<Stream>,
     /// The bytes of all blocks so far, as OpenCSD counts them.
     index: u32,
-    /// The unit that the next frame goes on with.
+    /// The trace id in force at the start of the next frame.
     framed_id: u8,
     /// The bytes of units that were not described.
     stray_bytes: usize,
@@ -90,7 +83,7 @@ struct StreamState {
 impl Decoder {
     pub fn new(units: &[TraceUnit], depth: Depth) -> Result<Decoder> {
         ensure!(units.len() <= 1 << 10, "it claims {} trace units", units.len());
-        // TRCIDR8 tells how far a unit may trace ahead, and take back.
+        // TRCIDR8 is the unit's maximum speculation depth.
         let needs_code = |it: &TraceUnit| it.idr8 != 0 || it.configr & config::RETURN_STACK != 0;
         if depth == Depth::Packets && units.iter().any(needs_code) {
             log::warn!(
@@ -109,7 +102,7 @@ impl Decoder {
     pub fn decode(
         &mut self,
         block: &Block,
-        scene: &mut Scene,
+        machine: &mut MachineState,
         listeners: &mut [&mut dyn Listener],
     ) {
         let index = self.index;
@@ -118,9 +111,9 @@ impl Decoder {
             if let Some(stream) = self.streams.iter_mut().find(|it| it.state.unit.cpu == block.cpu)
             {
                 if !block.is_continuation {
-                    stream.reset(scene, listeners);
+                    stream.reset(machine, listeners);
                 }
-                stream.feed(index, &block.bytes, scene, listeners);
+                stream.feed(index, &block.bytes, machine, listeners);
             } else {
                 self.stray_bytes = self.stray_bytes.saturating_add(block.bytes.len());
             }
@@ -129,13 +122,13 @@ impl Decoder {
         for (number, frame) in block.bytes.as_chunks().0.iter().enumerate() {
             if number == 0 && !block.is_continuation || *frame == frames::BARRIER {
                 self.framed_id = 0;
-                self.streams.iter_mut().for_each(|stream| stream.reset(scene, listeners));
+                self.streams.iter_mut().for_each(|stream| stream.reset(machine, listeners));
             }
             let index = index.wrapping_add((number * size_of::<Frame>()) as u32);
             listeners.iter_mut().for_each(|listener| listener.frame(index, frame));
             frames::unpack(frame, &mut self.framed_id, |id, at, bytes| {
                 if let Some(stream) = self.streams.iter_mut().find(|it| it.state.unit.id() == id) {
-                    stream.feed(index.wrapping_add(at as u32), bytes, scene, listeners);
+                    stream.feed(index.wrapping_add(at as u32), bytes, machine, listeners);
                 } else if frames::UNIT_IDS.contains(&id) {
                     self.stray_bytes = self.stray_bytes.saturating_add(bytes.len());
                 }
@@ -143,7 +136,6 @@ impl Decoder {
         }
     }
 
-    /// Says what could not be decoded.
     pub fn warn_of_losses(&self) {
         if self.stray_bytes > 0 {
             log::warn!(
@@ -162,31 +154,31 @@ impl Decoder {
 }
 
 impl Stream {
-    fn reset(&mut self, scene: &mut Scene, listeners: &mut [&mut dyn Listener]) {
+    fn reset(&mut self, machine: &mut MachineState, listeners: &mut [&mut dyn Listener]) {
         let state = &mut self.state;
         *state = StreamState { unit: state.unit, damages: state.damages, ..StreamState::default() };
         listeners.iter_mut().for_each(|listener| listener.reset(state.unit.id()));
-        self.tree.reset(&mut Relay { state, scene, listeners });
+        self.tree.reset(&mut Relay { state, machine, listeners });
     }
 
     fn feed(
         &mut self,
         mut index: u32,
         mut bytes: &[u8],
-        scene: &mut Scene,
+        machine: &mut MachineState,
         listeners: &mut [&mut dyn Listener],
     ) {
         while !bytes.is_empty()
             && let Err(used) = self.tree.feed(
                 index,
                 bytes,
-                &mut Relay { state: &mut self.state, scene, listeners },
+                &mut Relay { state: &mut self.state, machine, listeners },
             )
         {
             let used = used.clamp(1, bytes.len());
             (index, bytes) = (index.wrapping_add(used as u32), &bytes[used..]);
             self.state.note_damage();
-            self.reset(scene, listeners);
+            self.reset(machine, listeners);
         }
     }
 }
@@ -203,20 +195,20 @@ impl StreamState {
 }
 
 /// Passes what OpenCSD finds on to the listeners.
-struct Relay<'a, 'scene, 'listener> {
+struct Relay<'a, 'machine, 'listener> {
     state: &'a mut StreamState,
-    scene: &'a mut Scene<'scene>,
+    machine: &'a mut MachineState<'machine>,
     listeners: &'a mut [&'listener mut dyn Listener],
 }
 
-impl<'scene> Relay<'_, 'scene, '_> {
+impl<'machine> Relay<'_, 'machine, '_> {
     fn process_of(&mut self, tid: u32) -> Option<u32> {
-        let pid = self.scene.processes.find(tid)?.pid;
-        (self.scene.admits)(pid, tid).then_some(pid)
+        let pid = self.machine.processes.find(tid)?.pid;
+        (self.machine.admits)(pid, tid).then_some(pid)
     }
 
-    fn source(&self, pid: Option<u32>) -> Source<'scene> {
-        let Scene { processes, libraries, .. } = *self.scene;
+    fn source(&self, pid: Option<u32>) -> Source<'machine> {
+        let MachineState { processes, libraries, .. } = *self.machine;
         Source { id: self.state.unit.id(), pid, processes, libraries }
     }
 }
@@ -246,8 +238,8 @@ impl Client for Relay<'_, '_, '_> {
     }
 
     fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize {
-        let (source, libraries) = (self.source(self.state.pid_of_elements), self.scene.libraries);
-        // In a module's file, calls have no targets yet, and would lead the decoder astray.
+        let (source, libraries) = (self.source(self.state.pid_of_elements), self.machine.libraries);
+        // A module's file is not relocated, so its call targets would mislead the decoder.
         let is_final = |it: &&Mapping| libraries[it.library].kind != FileKind::KernelModule;
         let Some(mapping) = source.mapping(address).filter(is_final) else { return 0 };
         let image = libraries.image(mapping.library);

@@ -1,10 +1,17 @@
-//! What OpenCSD decodes a trace into. Each struct is the start of one of its own, as laid out in
-//! every version from 1.0.
+//! OpenCSD's packets and elements. Each struct is a prefix of its C counterpart, which has had that
+//! layout since 1.0.
 
 use std::fmt::Display;
 
-/// Takes what one unit's trace is decoded into. `index` is where in the trace a thing began, and
-/// `text` is OpenCSD's description of it.
+/// How far a trace is decoded. Elements need the traced code, and take several times as long.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Packets,
+    Elements,
+}
+
+/// Receives one unit's packets and elements. `index` is an item's offset in the trace, and `text`
+/// is OpenCSD's description of it.
 pub trait Client {
     fn packet(&mut self, index: u32, packet: &Packet, text: &dyn Display);
 
@@ -45,13 +52,13 @@ struct Timestamp {
 
 /// What a packet says about the flow of control.
 pub enum Flow {
-    /// What follows can be trusted.
+    /// The trace is valid from here.
     Synchronised,
-    /// Nothing can be, until it is synchronised again.
+    /// The trace is invalid until the next synchronisation.
     Damaged,
     /// Execution goes on at this address. Bit 0 marks Thumb code.
     At(u64),
-    /// Where it goes on, the branches so far do not tell.
+    /// Execution continues at an address that the branches so far do not give.
     Unknown,
     /// The outcomes of `count` branches, the first in the lowest bit.
     Branches {
@@ -113,7 +120,7 @@ pub struct Element {
 
 /// Instructions that ran one after another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stretch {
+pub struct InstructionRun {
     pub start: u64,
     /// From the first instruction to the last.
     pub len: u64,
@@ -122,13 +129,13 @@ pub struct Stretch {
 }
 
 impl Element {
-    pub fn stretch(&self) -> Option<Stretch> {
+    pub fn run(&self) -> Option<InstructionRun> {
         const INSTRUCTION_RANGE: u32 = 5;
         const THUMB: u32 = 1;
         const DIRECT_BRANCH: u32 = 1;
         const INDIRECT_BRANCH: u32 = 2;
         let (is_last_executed, last_size) = (self.flags & 1 == 1, u64::from(self.flags >> 1 & 7));
-        (self.kind == INSTRUCTION_RANGE).then_some(Stretch {
+        (self.kind == INSTRUCTION_RANGE).then_some(InstructionRun {
             start: self.start,
             len: self.end.checked_sub(self.start)?.checked_sub(last_size)?,
             is_thumb: self.instruction_set == THUMB,

@@ -19,9 +19,9 @@ mod unit;
 mod waypoint;
 
 pub use blocks::Block;
-pub use decoder::{Decoder, Depth, Listener, Scene, Source};
+pub use decoder::{Decoder, Listener, MachineState, Source};
 pub use dump::{Dump, Stages};
-pub use items::Element;
+pub use items::{Depth, Element};
 pub use opencsd::check_decoder;
 pub use paths::PathLister;
 pub use place::{address_in_binary, binary_key};

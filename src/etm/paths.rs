@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::items::{Flow, Packet};
 use super::{Listener, Source, address_in_binary, binary_key};
-use crate::branch_list::{BranchList, Path, Paths};
+use crate::formats::branch_list::{BranchList, Path, Paths};
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
 /// Cuts each unit's branches into paths, at every address that the trace gives.
@@ -39,7 +39,11 @@ impl PathLister {
     }
 
     /// The paths through the binaries whose names `is_wanted` accepts.
-    pub fn finish(mut self, libraries: &Libraries, is_wanted: &dyn Fn(&str) -> bool) -> BranchList {
+    pub fn finish(
+        mut self,
+        libraries: &Libraries,
+        is_wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> BranchList {
         let ids: Vec<u8> = self.walks.keys().copied().collect();
         ids.into_iter().for_each(|id| self.end_path(id, None));
         let mut list = BranchList::default();

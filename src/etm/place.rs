@@ -1,10 +1,10 @@
-//! Naming code in a way that holds in any process, on any machine.
+//! Converts run-time addresses to a binary and an address in it.
 
-use crate::branch_list::{BinaryKey, Kind};
-use crate::perfdata::FileKind;
+use crate::formats::branch_list::{BinaryKey, Kind};
+use crate::formats::perfdata::FileKind;
 use crate::symbols::{Layout, Libraries, Mapping};
 
-/// Whether neither the recording nor a file tells where in its binary `mapping` lies.
+/// Whether neither the recording nor a file has the layout of the binary in `mapping`.
 fn has_no_layout(libraries: &Libraries, mapping: &Mapping) -> bool {
     libraries[mapping.library].kind == FileKind::Elf
         && libraries.layout(mapping) == Layout { min_vaddr: 0, offset: None }

@@ -5,13 +5,13 @@ use std::fmt::Display;
 
 use rustc_hash::FxHashMap;
 
-use super::items::{Element, Stretch};
+use super::items::{Element, InstructionRun};
 use super::waypoint::{self, InstructionSet, Waypoint};
 use super::{Listener, Source};
-use crate::arch::Arch;
-use crate::binary::Elf;
-use crate::branch_list::Paths;
-use crate::bytes::Bytes;
+use crate::base::arch::Arch;
+use crate::base::bytes::Bytes;
+use crate::formats::branch_list::Paths;
+use crate::symbols::binary::Elf;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
 /// Instructions that ran one after another, by their addresses in the binary.
@@ -29,20 +29,20 @@ pub struct Range {
 /// Counts the ranges that the decoder finds.
 #[derive(Default)]
 pub struct RangeCounter {
-    /// Each with one of its mappings. A binary whose code was missing has no stretches.
-    binaries: BTreeMap<LibraryId, (Mapping, FxHashMap<Stretch, u64>)>,
+    /// Each with one of its mappings. A binary whose code was missing has no ranges.
+    binaries: BTreeMap<LibraryId, (Mapping, FxHashMap<InstructionRun, u64>)>,
 }
 
 impl Listener for RangeCounter {
     fn element(&mut self, source: &Source, _: u32, element: &Element, _: &dyn Display) {
-        let stretch = element.stretch();
-        let address = stretch.map(|it| it.start).or(element.unreadable_address());
+        let run = element.run();
+        let address = run.map(|it| it.start).or(element.unreadable_address());
         let Some(mapping) = address.and_then(|address| source.mapping(address)) else { return };
-        let (_, stretches) =
+        let (_, counts) =
             self.binaries.entry(mapping.library).or_insert((*mapping, FxHashMap::default()));
-        if let Some(stretch) = stretch {
-            let start = source.libraries.vaddr(mapping, stretch.start);
-            *stretches.entry(Stretch { start, ..stretch }).or_default() += 1;
+        if let Some(run) = run {
+            let start = source.libraries.vaddr(mapping, run.start);
+            *counts.entry(InstructionRun { start, ..run }).or_default() += 1;
         }
     }
 }
@@ -50,17 +50,17 @@ impl Listener for RangeCounter {
 impl RangeCounter {
     /// For each binary that the trace entered, a mapping of it and its ranges.
     pub fn finish(self, libraries: &Libraries) -> impl Iterator<Item = (Mapping, Vec<Range>)> {
-        self.binaries.into_values().map(|(mapping, stretches)| {
-            let range = |(stretch, runs): (Stretch, u64)| {
-                let last = stretch.start.wrapping_add(stretch.len);
+        self.binaries.into_values().map(|(mapping, counts)| {
+            let range = |(run, runs): (InstructionRun, u64)| {
+                let last = run.start.wrapping_add(run.len);
                 let image = libraries.image(mapping.library);
                 let end =
-                    image.and_then(|it| next_waypoint(&it.elf, last | u64::from(stretch.is_thumb)));
+                    image.and_then(|it| next_waypoint(&it.elf, last | u64::from(run.is_thumb)));
                 let target = end.and_then(|(_, waypoint)| waypoint.target()).map(|it| it & !1);
-                let jumps = if stretch.ends_in_jump { runs } else { 0 };
-                Range { first: stretch.start, last, target, runs, jumps }
+                let jumps = if run.ends_in_jump { runs } else { 0 };
+                Range { first: run.start, last, target, runs, jumps }
             };
-            (mapping, stretches.into_iter().map(range).collect())
+            (mapping, counts.into_iter().map(range).collect())
         })
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::blocks::Chunks;
-use super::{Block, Decoder, Depth, Listener, Scene, TraceUnit, check_decoder};
-use crate::perfdata::{RawRecord, Record, Recording, kind};
+use super::{Block, Decoder, Depth, Listener, MachineState, TraceUnit, check_decoder};
+use crate::formats::perfdata::{RawRecord, Record, Recording, kind};
 use crate::process::Processes;
 use crate::symbols::Libraries;
 
@@ -30,10 +30,10 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `libraries` is to be new.
+    /// `libraries` must be empty.
     pub fn new(recording: &Recording, mut libraries: Libraries, depth: Depth) -> Result<Replay> {
         check_decoder()?;
-        libraries.add_features(&recording.features)?;
+        libraries.add_recording(recording)?;
         let mut processes = Processes::default();
         let mut initial = recording.initial_records();
         while let Some(raw) = initial.next()? {
@@ -73,12 +73,11 @@ impl Replay {
         listeners: &mut [&mut dyn Listener],
     ) {
         let (processes, libraries) = (&self.processes, &self.libraries);
-        let mut scene =
-            Scene { processes, libraries, admits: &mut |pid, _| admits(processes, pid) };
-        self.decoder.iter_mut().for_each(|decoder| decoder.decode(block, &mut scene, listeners));
+        let mut machine =
+            MachineState { processes, libraries, admits: &mut |pid, _| admits(processes, pid) };
+        self.decoder.iter_mut().for_each(|decoder| decoder.decode(block, &mut machine, listeners));
     }
 
-    /// Says what of the trace was of no use.
     pub fn warn_of_losses(&self) {
         self.decoder.iter().for_each(Decoder::warn_of_losses);
         if self.lost_bytes > 0 {

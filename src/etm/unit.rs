@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::bytes::{Cursor, Put};
+use crate::base::bytes::{Cursor, Put};
 
 /// The bits of TRCCONFIGR.
 pub mod config {
@@ -34,7 +34,7 @@ pub struct TraceUnit {
 }
 
 impl TraceUnit {
-    /// What marks its bytes where several units share a buffer.
+    /// Its trace id, which marks its bytes in a shared buffer.
     pub fn id(&self) -> u8 {
         self.traceidr as u8 & 0x7f
     }

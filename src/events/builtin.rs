@@ -1,7 +1,7 @@
-//! The events that the kernel numbers itself: hardware, software and cache events.
+//! The kernel's generic events: hardware, software and cache.
 
 use super::EventType;
-use crate::perfdata::event_type::{HARDWARE, HW_CACHE, SOFTWARE};
+use crate::formats::perfdata::event_type::{HARDWARE, HW_CACHE, SOFTWARE};
 
 /// Names in the order of their `config` values.
 const HARDWARE_NAMES: [&str; 9] = [

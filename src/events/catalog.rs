@@ -1,4 +1,4 @@
-//! From the name of an event to its numbers, on one machine.
+//! Resolves an event's name to its `type` and `config` on one machine.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::pmu::Pmu;
 use super::raw::{self, RawEvent};
 use super::{EventSpec, EventType, Modifiers, Tracepoints, builtin, hint};
-use crate::arch::Arch;
-use crate::perfdata::event_type::RAW;
+use crate::base::arch::Arch;
+use crate::formats::perfdata::event_type::RAW;
 
 /// Every event that a machine has a name for.
 pub struct Catalog {
@@ -39,7 +39,7 @@ impl Catalog {
         Pmu::all(&self.root)
     }
 
-    /// The source of instruction traces.
+    /// The `cs_etm` PMU.
     pub fn coresight(&self) -> Result<Pmu> {
         Pmu::open(&self.root, "cs_etm").ok().context(
             "Event type 'cs-etm' is not supported on the device: it needs an Arm chip with \
@@ -111,8 +111,8 @@ impl Catalog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::Reach;
-    use crate::perfdata::Attr;
+    use crate::events::CpuScope;
+    use crate::formats::perfdata::Attr;
 
     fn machine(arch: Arch, files: &[(&str, &str)]) -> (tempfile::TempDir, Catalog) {
         let root = tempfile::tempdir().unwrap();
@@ -211,9 +211,9 @@ mod tests {
         assert_eq!(support("raw-cortex-a75-lf-stall"), (vec![2, 3], vec![]));
 
         let reach = |text| catalog.parse(text).unwrap().event.reach;
-        assert_eq!(reach("raw-cortex-a55-l1d-ws-mode"), Reach::Cores(vec![0, 1]));
-        assert_eq!(reach("big/cpu_cycles/"), Reach::Cores(vec![2, 3]));
-        assert_eq!(reach("dsu/config=1/"), Reach::Uncore(vec![0]));
+        assert_eq!(reach("raw-cortex-a55-l1d-ws-mode"), CpuScope::Cores(vec![0, 1]));
+        assert_eq!(reach("big/cpu_cycles/"), CpuScope::Cores(vec![2, 3]));
+        assert_eq!(reach("dsu/config=1/"), CpuScope::Uncore(vec![0]));
     }
 
     #[test]

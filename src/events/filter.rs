@@ -78,7 +78,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Passes on the first of `tokens` that comes next.
+    /// Copies to the output whichever of `tokens` comes next.
     fn copy_any(&mut self, tokens: &[&'static str]) -> Option<&'static str> {
         self.rest = self.rest.trim_start();
         let token = tokens.iter().find(|&token| self.rest.starts_with(token))?;

@@ -1,6 +1,6 @@
 //! A tracepoint's `format` file, which says where each field lies in a sample's raw data.
 
-use crate::bytes::{Cursor, until_nul};
+use crate::base::bytes::{Cursor, until_nul};
 
 /// One field of a tracepoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,7 @@ pub struct Format {
 }
 
 impl Format {
-    /// Fields that make no sense are left out: the others are still of use.
+    /// Skips fields that cannot be parsed, since the others are still usable.
     pub fn parse(system: &str, text: &str) -> Format {
         let mut format = Format::default();
         for line in text.lines() {
@@ -85,7 +85,7 @@ impl Field {
                 (usize::from(pointer.u16().ok()?), usize::from(pointer.u16().ok()?));
             return raw.get(offset..offset + len).map(until_nul);
         }
-        // `char` is signed on x86 and unsigned on Arm, so only the size tells text.
+        // `char` is signed on x86 and unsigned on Arm, so only the size identifies a string.
         (self.element_size == 1 && self.element_count > 1).then(|| until_nul(bytes))
     }
 

@@ -1,5 +1,10 @@
 //! What can be counted: event names, modifiers, PMU tables and tracepoint formats.
 
+#![cfg_attr(
+    not(perf_events),
+    allow(dead_code, unused_imports, reason = "only the recorder opens events")
+)]
+
 mod builtin;
 mod catalog;
 mod filter;
@@ -10,8 +15,6 @@ mod spec;
 mod tracepoints;
 mod tracing_data;
 
-use crate::sort;
-
 pub use self::{
     builtin::builtin_name,
     catalog::Catalog,
@@ -19,7 +22,7 @@ pub use self::{
     format::{Field, Format},
     pmu::Pmu,
     raw::RawEvent,
-    spec::{EventSpec, EventType, Modifiers, Reach, split_list},
+    spec::{CpuScope, EventSpec, EventType, Modifiers, split_list},
     tracepoints::Tracepoints,
     tracing_data::TracingData,
 };
@@ -29,7 +32,7 @@ fn entries(folder: &std::path::Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> =
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    sort::ascending(&mut names);
+    names.sort();
     names
 }
 

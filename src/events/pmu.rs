@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{EventType, Reach, entries, hint};
-use crate::cpu_list;
+use super::{CpuScope, EventType, entries, hint};
+use crate::base::cpu_list;
 
 const DEVICES: &str = "sys/bus/event_source/devices";
 
-/// One source of events.
+/// A PMU in `/sys/bus/event_source/devices`.
 pub struct Pmu {
     pub name: String,
-    /// What goes in an attribute's `kind`.
+    /// Its `perf_event_attr.type`.
     pub kind: u32,
     folder: PathBuf,
 }
@@ -42,10 +42,10 @@ impl Pmu {
         names
     }
 
-    pub fn reach(&self) -> Reach {
+    pub fn reach(&self) -> CpuScope {
         let cpus = |file| cpu_list::parse(&self.read(file)?).ok();
-        let uncore = cpus("cpumask").map(Reach::Uncore);
-        uncore.or_else(|| cpus("cpus").map(Reach::Cores)).unwrap_or_default()
+        let uncore = cpus("cpumask").map(CpuScope::Uncore);
+        uncore.or_else(|| cpus("cpus").map(CpuScope::Cores)).unwrap_or_default()
     }
 
     /// The event that `terms` describe: event names, `term=value`, or a bare term for `term=1`.

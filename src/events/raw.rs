@@ -1,13 +1,13 @@
-//! Events that a CPU's maker numbers, by the names in the tables beside this file.
+//! Raw PMU events, named by the tables beside this file.
 
 use std::fs;
 use std::path::Path;
 
 use super::pmu::Pmu;
-use super::{EventType, Reach};
-use crate::arch::Arch;
-use crate::perfdata::event_type::RAW;
-use crate::text::hex;
+use super::{CpuScope, EventType};
+use crate::base::arch::Arch;
+use crate::base::text::hex;
+use crate::formats::perfdata::event_type::RAW;
 
 const ARM_COMMON: &str = include_str!("tables/arm-common.txt");
 const ARM_CORES: &str = include_str!("tables/arm-cores.txt");
@@ -19,7 +19,7 @@ pub struct RawEvent {
     pub event: EventType,
     /// The CPUs that are known to have it.
     pub supported: Vec<u32>,
-    /// The CPUs that only a trial can tell about, one list for each kind of core.
+    /// The CPUs where support must be tested by counting, one list for each kind of core.
     pub untested: Vec<Vec<u32>>,
     /// The Arm mnemonic, or for other architectures a sentence.
     meaning: &'static str,
@@ -83,7 +83,7 @@ pub fn all(root: &Path, arch: Option<Arch>) -> Vec<RawEvent> {
     }
 }
 
-/// Today's name for one that older versions of Android's simpleperf used.
+/// The current name of an event that older upstream versions spelled differently.
 pub fn modern_name(name: &str) -> String {
     let Some(old) = name.strip_prefix("raw-") else { return name.to_owned() };
     let renamed = match old.split_once('-') {
@@ -171,7 +171,7 @@ fn arm_events(clusters: &[Cluster]) -> Vec<RawEvent> {
         for &(number, meaning) in &core.own {
             let mut event = EventType::new(format!("raw-{}-{meaning}", core.name), RAW, number);
             // On any other core, the number counts something else.
-            event.reach = Reach::Cores(cpus.clone());
+            event.reach = CpuScope::Cores(cpus.clone());
             events.push(RawEvent { event, supported: cpus.clone(), untested: Vec::new(), meaning });
         }
     }
@@ -186,7 +186,7 @@ fn x86_events(root: &Path, clusters: &[Cluster]) -> Vec<RawEvent> {
         _ => return Vec::new(),
     };
     let atom = Pmu::open(root, "cpu_atom").ok().and_then(|pmu| match pmu.reach() {
-        Reach::Cores(cpus) => Some((pmu.kind, cpus)),
+        CpuScope::Cores(cpus) => Some((pmu.kind, cpus)),
         _ => None,
     });
     let event = |row: &'static str| {
@@ -198,7 +198,7 @@ fn x86_events(root: &Path, clusters: &[Cluster]) -> Vec<RawEvent> {
         let mut untested = vec![cpus.clone()];
         if let Some((kind, atoms)) = &atom {
             let config = hex(atom_config);
-            event.reach = Reach::Hybrid { cpus: atoms.clone(), kind: *kind, config };
+            event.reach = CpuScope::Hybrid { cpus: atoms.clone(), kind: *kind, config };
             untested[0].retain(|cpu| !atoms.contains(cpu));
             untested.extend(config.map(|_| atoms.clone()));
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::perfdata::{Attr, AttrFlags, ReadFormat, event_type};
+use crate::formats::perfdata::{Attr, AttrFlags, ReadFormat, event_type};
 
 /// Something that the kernel can count.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,20 +13,19 @@ pub struct EventType {
     pub config: u64,
     pub config1: u64,
     pub config2: u64,
-    pub reach: Reach,
+    pub reach: CpuScope,
 }
 
-/// The CPUs on which an event has a meaning.
+/// The CPUs on which an event can be opened.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reach {
+pub enum CpuScope {
     #[default]
     Everywhere,
     /// One kind of core on a mixed chip.
     Cores(Vec<u32>),
     /// A PMU outside the cores, read through these CPUs whichever others were asked for.
     Uncore(Vec<u32>),
-    /// Everywhere, but these cores have a PMU of their own, with another number for the event or
-    /// none.
+    /// All CPUs, but these have a PMU of their own, with another `config` for the event or none.
     Hybrid { cpus: Vec<u32>, kind: u32, config: Option<u64> },
 }
 
@@ -49,16 +48,16 @@ impl EventType {
         self.name == "cs-etm" || self.name.starts_with("cs_etm/")
     }
 
-    /// Whether it takes a hardware counter, of which there are few.
+    /// Whether it occupies a hardware counter.
     pub fn needs_counter(&self) -> bool {
         !matches!(self.kind, event_type::SOFTWARE | event_type::TRACEPOINT)
     }
 
-    /// `attr` as `cpu` must be given it, or `None` if that CPU cannot count this event.
+    /// `attr` adjusted for the PMU of `cpu`, or `None` if that CPU cannot count this event.
     pub fn attr_on(&self, cpu: u32, attr: &Attr) -> Option<Attr> {
         match &self.reach {
-            Reach::Cores(cpus) | Reach::Uncore(cpus) if !cpus.contains(&cpu) => None,
-            Reach::Hybrid { cpus, kind, config } if cpus.contains(&cpu) => {
+            CpuScope::Cores(cpus) | CpuScope::Uncore(cpus) if !cpus.contains(&cpu) => None,
+            CpuScope::Hybrid { cpus, kind, config } if cpus.contains(&cpu) => {
                 Some(Attr { kind: *kind, config: (*config)?, ..*attr })
             }
             _ => Some(*attr),
@@ -91,7 +90,7 @@ impl Modifiers {
         self.0.contains(['u', 'k', 'h'])
     }
 
-    /// Adds `u`.
+    /// Adds `u`, which limits the event to user space.
     pub fn add_user(&mut self) {
         self.0.insert(0, 'u');
     }
@@ -101,7 +100,7 @@ impl Modifiers {
         use AttrFlags as F;
         let privilege = [('u', F::EXCLUDE_USER), ('k', F::EXCLUDE_KERNEL), ('h', F::EXCLUDE_HV)];
         let machine = [('G', F::EXCLUDE_GUEST), ('H', F::EXCLUDE_HOST)];
-        // Naming any member of a family excludes the members that are not named.
+        // Naming one of `u`, `k` and `h`, or of `G` and `H`, excludes the others.
         for family in [&privilege[..], &machine] {
             if family.iter().any(|&(letter, _)| self.0.contains(letter)) {
                 for &(letter, exclusion) in family {

@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::format::Format;
 use super::{EventType, entries};
-use crate::perfdata::event_type::TRACEPOINT;
-use crate::sort;
+use crate::formats::perfdata::event_type::TRACEPOINT;
 
 /// Where tracepoints are looked up.
 pub enum Tracepoints {
@@ -30,7 +29,10 @@ impl Tracepoints {
                 format!("line {number}: expected `system:name id`, but found '{line}'")
             })
         };
-        crate::text::lines(text).map(entry).collect::<Result<_>>().map(Tracepoints::Listed)
+        crate::base::text::uncommented_lines(text)
+            .map(entry)
+            .collect::<Result<_>>()
+            .map(Tracepoints::Listed)
     }
 
     /// The tracepoint `system:name`, if there is one.
@@ -66,7 +68,7 @@ impl Tracepoints {
             let found = entries(&folder).into_iter().filter(readable);
             names.extend(found.map(|name| format!("{system}:{name}")));
         }
-        sort::ascending(&mut names);
+        names.sort();
         Ok(names)
     }
 

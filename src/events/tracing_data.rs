@@ -3,47 +3,54 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use bstr::{BString, ByteSlice};
 
 use super::Format;
-use crate::bytes::{Cursor, Put};
-use crate::text;
+use crate::base::bytes::{Cursor, Put};
+use crate::base::text;
 
-/// The files, each as tracefs had it.
+/// Verbatim copies of the tracefs files.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TracingData {
-    pub version: String,
+    pub version: BString,
     pub endian: u8,
     pub long_size: u8,
     pub page_size: u32,
-    pub header_page: String,
-    pub header_event: String,
-    pub ftrace_formats: Vec<String>,
+    pub header_page: BString,
+    pub header_event: BString,
+    pub ftrace_formats: Vec<BString>,
     /// Each event's system, and its `format` file.
-    pub event_formats: Vec<(String, String)>,
-    pub kallsyms: String,
-    pub printk_formats: String,
+    pub event_formats: Vec<(BString, BString)>,
+    pub kallsyms: BString,
+    pub printk_formats: BString,
 }
 
 impl TracingData {
     pub const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
 
-    /// Copies what `tracefs` has on the `system:event` tracepoints in `names`.
-    pub fn gather(tracefs: &Path, names: &[&str], page_size: u32) -> Result<TracingData> {
-        let read = |file: &str| text::read_file(&tracefs.join(file));
+    /// Copies what `tracefs` has on the `system:event` tracepoints in `names`. Unless `is_complete`,
+    /// it leaves out two files that no reader needs, and whose reading SELinux logs as a denial.
+    pub fn gather(
+        tracefs: &Path,
+        names: &[&str],
+        page_size: u32,
+        is_complete: bool,
+    ) -> Result<TracingData> {
+        let read = |file: &str| text::read_bytes(&tracefs.join(file)).map(BString::new);
         let format = |name: &&str| {
             let (system, event) = name.split_once(':').context("a tracepoint has no system")?;
-            Ok((system.to_owned(), read(&format!("events/{system}/{event}/format"))?))
+            Ok((system.into(), read(&format!("events/{system}/{event}/format"))?))
         };
-        // Android lets the shell read only the formats, and no reader needs the rest.
         let optional = |file| read(file).unwrap_or_default();
+        let guarded = |file| if is_complete { optional(file) } else { BString::default() };
         Ok(TracingData {
             version: "0.5".into(),
             long_size: size_of::<usize>() as u8,
             page_size,
             header_page: optional("events/header_page"),
-            header_event: optional("events/header_event"),
+            header_event: guarded("events/header_event"),
             event_formats: names.iter().map(format).collect::<Result<_>>()?,
-            printk_formats: optional("printk_formats"),
+            printk_formats: guarded("printk_formats"),
             ..TracingData::default()
         })
     }
@@ -53,7 +60,7 @@ impl TracingData {
     }
 
     fn parse_fields(mut f: Cursor) -> Result<TracingData> {
-        let string = |bytes| text::decode(bytes).into_owned();
+        let string = |bytes: &[u8]| BString::from(bytes);
         ensure!(f.array()? == *TracingData::MAGIC, "it has the wrong magic number");
         let mut data = TracingData {
             version: string(f.c_string()?),
@@ -82,13 +89,12 @@ impl TracingData {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        fn put_file(out: &mut Vec<u8>, file: &str, size_bytes: usize) {
-            let file = text::encode(file.as_bytes());
+        fn put_file(out: &mut Vec<u8>, file: &[u8], size_bytes: usize) {
             out.extend(&(file.len() as u64).to_le_bytes()[..size_bytes]);
-            out.extend_from_slice(&file);
+            out.extend_from_slice(file);
         }
         let mut out = TracingData::MAGIC.to_vec();
-        out.put_padded(&text::encode(self.version.as_bytes()), 1);
+        out.put_padded(&self.version, 1);
         out.extend([self.endian, self.long_size]);
         out.put_u32(self.page_size);
         for (name, file) in
@@ -101,7 +107,7 @@ impl TracingData {
         self.ftrace_formats.iter().for_each(|file| put_file(&mut out, file, 8));
         out.put_u32(self.event_formats.len() as u32);
         for (system, file) in &self.event_formats {
-            out.put_padded(&text::encode(system.as_bytes()), 1);
+            out.put_padded(system, 1);
             out.put_u32(1);
             put_file(&mut out, file, 8);
         }
@@ -114,7 +120,7 @@ impl TracingData {
     pub fn format(&self, id: u64) -> Option<Format> {
         self.event_formats
             .iter()
-            .map(|(system, file)| Format::parse(system, file))
+            .map(|(system, file)| Format::parse(&system.to_str_lossy(), &file.to_str_lossy()))
             .find(|format| format.id == id)
     }
 }
@@ -125,7 +131,7 @@ mod tests {
 
     #[test]
     fn stray_bytes_in_names_are_written_as_they_were_read() {
-        let stray = text::decode(&[0xff; 100]).into_owned();
+        let stray = BString::from([0xff; 100]);
         let event_formats = vec![(stray.clone(), "ID: 1".into())];
         let data = TracingData { version: stray, event_formats, ..TracingData::default() };
         assert_eq!(TracingData::parse(&data.encode()).unwrap(), data);

@@ -1,5 +1,6 @@
 //! Views that take the recorder's samples as they happen, with no file in between.
 
+pub mod cpu_usage;
 mod monitor;
 mod sched;
 mod top;

@@ -1,28 +1,30 @@
 //! `monitor`: a line for each sample, and for each of its frames.
 
-use std::fmt::Write as _;
 use std::io::Write;
 
 use anyhow::Result;
+use bstr::{BString, ByteVec};
 
-use crate::perfdata::SampleType;
-use crate::profile::{EventInfo, FrameId, Sample, Tables};
-use crate::record::View;
+use crate::base::text::cat;
+use crate::collect::record::{LiveSample, View};
+use crate::formats::perfdata::SampleType;
+use crate::profile::{EventInfo, FrameId, Resolver};
 
 #[derive(Default)]
 pub struct Monitor {
     events: Vec<EventInfo>,
     /// The lines since the last update.
-    text: String,
+    text: Vec<u8>,
     samples: u64,
 }
 
 /// `SYMBOL (PATH[+ADDRESS])`
-fn place(frame: FrameId, tables: &mut Tables) -> String {
-    let frame = tables[frame];
-    let name = frame.symbol.map(|symbol| tables.symbol_name(symbol));
-    let name = name.map_or("unknown", |name| &tables[name]);
-    format!("{name} ({}[+{:x}])", tables.libraries[frame.library].path, frame.vaddr)
+fn place(frame: FrameId, resolver: &Resolver) -> BString {
+    let tables = &resolver.tables;
+    resolver.describe(
+        frame,
+        tables[frame].symbol.map_or(b"unknown", |_| tables.function_of(frame).name.raw()),
+    )
 }
 
 impl View for Monitor {
@@ -31,36 +33,31 @@ impl View for Monitor {
         Ok(())
     }
 
-    fn take(&mut self, tables: &mut Tables, sample: &Sample) {
-        let (Some(record), Some(&sampled)) = (sample.record, sample.frames.first()) else { return };
+    fn take(&mut self, resolver: &Resolver, sample: &LiveSample) {
+        let (record, Some(&sampled)) = (sample.record, sample.frames.first()) else { return };
         let event = &self.events[sample.event];
         self.samples += 1;
-        let _ = writeln!(
-            self.text,
-            "sample name={} ip={:#x} symbol={} pid={} tid={} cpu={}",
-            event.name,
-            record.ip,
-            place(sampled, tables),
-            sample.pid,
-            sample.tid,
-            record.cpu
-        );
+        self.text.push_str(cat![
+            format!("sample name={} ip={:#x} symbol=", event.name, record.ip),
+            place(sampled, resolver),
+            format!(" pid={} tid={} cpu={}\n", record.pid, record.tid, record.cpu)
+        ]);
         if event.attr.is_some_and(|attr| attr.sample_type.contains(SampleType::CALLCHAIN)) {
             for &frame in sample.frames {
-                let _ = writeln!(self.text, "sample callchain {}", place(frame, tables));
+                self.text.push_str(cat!["sample callchain ", place(frame, resolver), "\n"]);
             }
         }
     }
 
-    fn update(&mut self, _: &mut Tables, _: u64, out: &mut dyn Write) -> Result<bool> {
-        out.write_all(self.text.as_bytes())?;
+    fn update(&mut self, _: &Resolver, _: u64, out: &mut dyn Write) -> Result<bool> {
+        out.write_all(&self.text)?;
         self.text.clear();
         out.flush()?;
         Ok(true)
     }
 
-    fn finish(&mut self, tables: &mut Tables, lost: u64, out: &mut dyn Write) -> Result<()> {
-        self.update(tables, lost, out)?;
+    fn finish(&mut self, resolver: &Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
+        self.update(resolver, lost, out)?;
         log::info!("Processed samples: {}", self.samples);
         if lost > 0 {
             log::warn!(

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use anyhow::{Context, Result};
 
-use crate::profile::{EventInfo, Sample, Tables};
-use crate::record::View;
-use crate::report::sched::{Config, EVENT, Runtimes};
+use crate::collect::record::{LiveSample, View};
+use crate::profile::{EventInfo, Resolver};
+use crate::views::sched::{Config, EVENT, Runtimes};
 
 pub struct TraceSched {
     config: Config,
@@ -27,15 +27,21 @@ impl View for TraceSched {
         Ok(())
     }
 
-    fn take(&mut self, tables: &mut Tables, sample: &Sample) {
-        self.runtimes.iter_mut().for_each(|runtimes| runtimes.add(tables, sample));
+    fn take(
+        &mut self,
+        resolver: &Resolver,
+        &LiveSample { event, thread, record, .. }: &LiveSample,
+    ) {
+        if let Some(runtimes) = &mut self.runtimes {
+            runtimes.add(event, &resolver.tables[thread], record.time, record.raw);
+        }
     }
 
-    fn update(&mut self, _: &mut Tables, _: u64, _: &mut dyn Write) -> Result<bool> {
+    fn update(&mut self, _: &Resolver, _: u64, _: &mut dyn Write) -> Result<bool> {
         Ok(true)
     }
 
-    fn finish(&mut self, _: &mut Tables, lost: u64, out: &mut dyn Write) -> Result<()> {
+    fn finish(&mut self, _: &Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
         self.runtimes.iter().try_for_each(|runtimes| runtimes.print(lost, out))
     }
 }

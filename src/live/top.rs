@@ -8,16 +8,19 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use bstr::{BString, ByteSlice};
 
-use crate::perfdata::SampleType;
-use crate::profile::{EventInfo, Facts, Sample, Tables};
-use crate::record::View;
-use crate::report::SortKey::{self, Comm, Dso, Pid, Symbol, Tid};
-use crate::report::{self, Choice, Listing, Snapshot};
+use crate::base::text::cat;
+use crate::collect::record::{LiveSample, View};
+use crate::formats::perfdata::SampleType;
+use crate::profile::Key::{self as SortKey, Function, Library, Pid, Thread, Tid};
+use crate::profile::{EventInfo, Resolver, RowKey, Tables};
 use crate::sys::{Key, Terminal};
+use crate::views::report::{self, Listing, Snapshot};
 
 /// What `s` steps through.
-const SORTS: [&[SortKey]; 4] = [&[Dso, Symbol], &[Comm, Tid, Symbol], &[Dso], &[Comm, Pid]];
+const SORTS: [&[SortKey]; 4] =
+    [&[Library, Function], &[Thread, Tid, Function], &[Library], &[Thread, Pid]];
 
 const KEYS: &str =
     "q quit  s sort  / filter  Enter callers  c children  e event  K U hide  Space hold";
@@ -25,16 +28,16 @@ const KEYS: &str =
 pub struct TopConfig {
     pub period: Duration,
     pub keys: Vec<SortKey>,
-    pub shows_children: bool,
-    pub hides_kernel: bool,
-    pub hides_user: bool,
+    pub show_children: bool,
+    pub hide_kernel: bool,
+    pub hide_user: bool,
     /// The most rows in a plain snapshot.
     pub max_rows: usize,
 }
 
 pub struct Top {
     config: TopConfig,
-    facts: Facts,
+    events: Vec<EventInfo>,
     /// Without it, snapshots are printed one after another.
     screen: Option<Screen>,
     began: Instant,
@@ -58,8 +61,8 @@ struct Screen {
     is_held: bool,
     /// The marked row, or while a row is open, how far its callers are scrolled.
     cursor: usize,
-    marked: Option<Choice>,
-    open: Option<Choice>,
+    marked: Option<RowKey>,
+    open: Option<RowKey>,
     notice: Option<&'static str>,
 }
 
@@ -67,7 +70,7 @@ impl Top {
     pub fn new(config: TopConfig) -> Top {
         Top {
             config,
-            facts: Facts::default(),
+            events: Vec::new(),
             screen: None,
             began: Instant::now(),
             gathering: Snapshot::default(),
@@ -80,7 +83,7 @@ impl Top {
     }
 
     fn has_stacks(&self) -> bool {
-        self.facts.events[0].attr.is_some_and(|it| it.sample_type.contains(SampleType::CALLCHAIN))
+        self.events[0].attr.is_some_and(|it| it.sample_type.contains(SampleType::CALLCHAIN))
     }
 
     fn end_period(&mut self, lost: u64) {
@@ -92,39 +95,39 @@ impl Top {
         (self.gathering_since, self.lost_before) = (now, lost);
     }
 
-    fn list(&self, event: usize, filter: &str, max_rows: usize, tables: &mut Tables) -> Listing {
-        let (keys, shows_children) = (self.config.keys.clone(), self.config.shows_children);
-        let config = report::Config { keys, shows_children, max_rows, ..Default::default() };
-        self.shown.list(&self.facts, event, filter, tables, &config)
+    fn list(&self, event: usize, filter: &str, max_rows: usize, tables: &Tables) -> Listing {
+        let (keys, show_children) = (self.config.keys.clone(), self.config.show_children);
+        let config = report::Config { keys, show_children, max_rows, ..Default::default() };
+        self.shown.list(&self.events, event, filter, tables, &config)
     }
 
     fn heading(&self, event: usize, samples: u64) -> String {
         format!(
             "Event: {}  Samples: {samples}  Lost: {}  Elapsed: {:.0} s{}{}",
-            self.facts.events[event].name,
+            self.events[event].name,
             self.shown_lost,
             self.began.elapsed().as_secs_f64(),
-            if self.config.hides_kernel { "  [kernel hidden]" } else { "" },
-            if self.config.hides_user { "  [user hidden]" } else { "" },
+            if self.config.hide_kernel { "  [kernel hidden]" } else { "" },
+            if self.config.hide_user { "  [user hidden]" } else { "" },
         )
     }
 
-    fn print(&self, tables: &mut Tables, out: &mut dyn Write) -> Result<()> {
-        for event in 0..self.facts.events.len() {
+    fn print(&self, tables: &Tables, out: &mut dyn Write) -> Result<()> {
+        for event in 0..self.events.len() {
             let listing = self.list(event, "", self.config.max_rows, tables);
             writeln!(out, "{}\n{}", self.heading(event, listing.samples), listing.header)?;
             let callers =
                 self.has_stacks().then(|| self.shown.callers(event, &self.config.keys, tables));
-            for (choice, line) in &listing.rows {
-                writeln!(out, "{line}")?;
-                callers.iter().try_for_each(|callers| callers.print(*choice, tables, out))?;
+            for (key, line) in &listing.rows {
+                out.write_all(&cat![line, "\n"])?;
+                callers.iter().try_for_each(|callers| callers.print(key, out))?;
             }
             writeln!(out)?;
         }
         Ok(out.flush()?)
     }
 
-    fn draw(&self, screen: &mut Screen, tables: &mut Tables) -> Result<()> {
+    fn draw(&self, screen: &mut Screen, tables: &Tables) -> Result<()> {
         /// The heading, the keys and the titles.
         const HEAD: usize = 3;
         screen.size = screen.terminal.size();
@@ -143,21 +146,21 @@ impl Top {
             }
             None => KEYS.into(),
         };
-        let mut lines = vec![heading, prompt, header];
+        let mut lines = vec![heading.into(), prompt.into(), header];
 
-        if let Some(open) = screen.open {
+        if let Some(open) = &screen.open {
             let keys = &self.config.keys;
-            let row = rows.into_iter().find(|(choice, _)| choice.is_same(&open, keys, tables));
+            let row = rows.into_iter().find(|(key, _)| key == open);
             lines.push(row.map_or("No samples in this period.".into(), |(_, line)| line));
             let mut graph = Vec::new();
-            self.shown.callers(screen.event, keys, tables).print(open, tables, &mut graph)?;
-            let graph = String::from_utf8_lossy(&graph);
+            self.shown.callers(screen.event, keys, tables).print(open, &mut graph)?;
+
             screen.cursor = screen.cursor.min(graph.lines().count().saturating_sub(room - 1));
-            lines.extend(graph.lines().skip(screen.cursor).take(room).map(str::to_owned));
+            lines.extend(graph.lines().skip(screen.cursor).take(room).map(BString::from));
             return Ok(screen.terminal.draw(&lines, Some(HEAD))?);
         }
         screen.cursor = screen.cursor.min(rows.len().saturating_sub(1));
-        screen.marked = rows.get(screen.cursor).map(|&(choice, _)| choice);
+        screen.marked = rows.get(screen.cursor).map(|(key, _)| key.clone());
         let first = screen.cursor.saturating_sub(room - 1);
         lines.extend(rows.into_iter().skip(first).map(|(_, line)| line));
         Ok(screen.terminal.draw(&lines, Some(HEAD + screen.cursor - first))?)
@@ -182,17 +185,17 @@ impl Top {
             Key::PageUp => screen.cursor = screen.cursor.saturating_sub(screen.size.1 / 2),
             Key::PageDown => screen.cursor += screen.size.1 / 2,
             Key::Char(' ') => screen.is_held ^= true,
-            Key::Char('K') => config.hides_kernel ^= true,
-            Key::Char('U') => config.hides_user ^= true,
-            Key::Char('e') => screen.event = (screen.event + 1) % self.facts.events.len(),
+            Key::Char('K') => config.hide_kernel ^= true,
+            Key::Char('U') => config.hide_user ^= true,
+            Key::Char('e') => screen.event = (screen.event + 1) % self.events.len(),
             Key::Enter | Key::Char('c') if !has_stacks => {
                 screen.notice = Some("That needs call stacks: start top with -g.")
             }
-            Key::Char('c') => config.shows_children ^= true,
-            Key::Enter if !config.keys.contains(&Symbol) => {
+            Key::Char('c') => config.show_children ^= true,
+            Key::Enter if !config.keys.contains(&Function) => {
                 screen.notice = Some("Only functions have callers: press s to sort by them.")
             }
-            Key::Enter => (screen.open, screen.cursor) = (screen.marked, 0),
+            Key::Enter => (screen.open, screen.cursor) = (screen.marked.clone(), 0),
             Key::Char('/') => (screen.is_typing, screen.open, screen.cursor) = (true, None, 0),
             Key::Char('s') => {
                 let next =
@@ -206,12 +209,7 @@ impl Top {
     }
 
     /// Obeys the keys, and draws whatever has changed. Returns whether to go on.
-    fn interact(
-        &mut self,
-        screen: &mut Screen,
-        has_news: bool,
-        tables: &mut Tables,
-    ) -> Result<bool> {
+    fn interact(&mut self, screen: &mut Screen, has_news: bool, tables: &Tables) -> Result<bool> {
         let Some(keys) = screen.terminal.keys() else { return Ok(false) };
         // A key acts on what the key before has put on the screen.
         for key in keys {
@@ -229,7 +227,7 @@ impl Top {
 
 impl View for Top {
     fn begin(&mut self, events: Vec<EventInfo>) -> Result<()> {
-        self.facts.events = events;
+        self.events = events;
         (self.began, self.gathering_since) = (Instant::now(), Instant::now());
         self.screen = Terminal::open().map(|terminal| Screen {
             terminal,
@@ -246,10 +244,10 @@ impl View for Top {
         Ok(())
     }
 
-    fn take(&mut self, tables: &mut Tables, sample: &Sample) {
+    fn take(&mut self, Resolver { tables, .. }: &Resolver, sample: &LiveSample) {
         let in_kernel = sample.frames.first().is_some_and(|&frame| tables[frame].in_kernel);
-        if !(if in_kernel { self.config.hides_kernel } else { self.config.hides_user }) {
-            self.gathering.add(sample);
+        if !(if in_kernel { self.config.hide_kernel } else { self.config.hide_user }) {
+            self.gathering.add(sample.event, sample.thread, sample.frames, sample.record.period);
         }
     }
 
@@ -257,7 +255,12 @@ impl View for Top {
         self.screen.as_ref()?.terminal.input()
     }
 
-    fn update(&mut self, tables: &mut Tables, lost: u64, out: &mut dyn Write) -> Result<bool> {
+    fn update(
+        &mut self,
+        Resolver { tables, .. }: &Resolver,
+        lost: u64,
+        out: &mut dyn Write,
+    ) -> Result<bool> {
         let has_news = self.gathering_since.elapsed() >= self.config.period;
         if has_news {
             self.end_period(lost);
@@ -270,7 +273,12 @@ impl View for Top {
         goes_on
     }
 
-    fn finish(&mut self, tables: &mut Tables, lost: u64, out: &mut dyn Write) -> Result<()> {
+    fn finish(
+        &mut self,
+        Resolver { tables, .. }: &Resolver,
+        lost: u64,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         let has_printed_all = self.gathering.is_empty() && self.has_shown;
         if self.screen.take().is_some() || has_printed_all {
             return Ok(());

@@ -1,10 +1,12 @@
 //! Choosing samples by their CPU, process, thread and time.
 
-use regex_lite::Regex;
+use bstr::ByteSlice;
+use regex::Regex;
 
-use super::{Processes, ThreadName, TimeRanges};
-use crate::intern::Memo;
-use crate::perfdata::Sample;
+use super::time_ranges::TimeRanges;
+use super::{Processes, ThreadName};
+use crate::base::intern::Memo;
+use crate::formats::perfdata::Sample;
 
 /// Things to keep and things to drop. With nothing to keep, everything else is kept.
 #[derive(Clone)]
@@ -43,11 +45,11 @@ pub struct SampleFilter {
     pub tids: Selection<u32>,
     pub process_names: Selection<Regex>,
     pub thread_names: Selection<Regex>,
+    /// The whole names that a thread may have.
+    pub comms: Vec<String>,
     pub times: Option<TimeRanges>,
     /// Whether a name is admitted for a process, and for a thread.
     verdicts: Memo<ThreadName, [bool; 2]>,
-    /// Whether any sample has been refused, and whether any has been admitted.
-    outcomes: [bool; 2],
 }
 
 impl SampleFilter {
@@ -58,6 +60,7 @@ impl SampleFilter {
         self.tids.extend(more.tids);
         self.process_names.extend(more.process_names);
         self.thread_names.extend(more.thread_names);
+        self.comms.extend(more.comms);
         self.times = more.times.or(self.times.take());
         self.verdicts = Memo::default();
     }
@@ -69,21 +72,29 @@ impl SampleFilter {
     }
 
     #[inline]
+    #[cfg_attr(not(perf_events), allow(dead_code))]
     pub fn admits(&mut self, sample: &Sample, processes: &Processes) -> bool {
-        let is_admitted = self.cpus.admits(|&cpu| cpu == sample.cpu)
+        self.cpus.admits(|&cpu| cpu == sample.cpu)
             && self.pids.admits(|&pid| pid == sample.pid)
             && self.tids.admits(|&tid| tid == sample.tid)
             && self
                 .times
                 .as_ref()
                 .is_none_or(|times| times.contain(sample.pid, sample.tid, sample.time))
-            && self.admits_names(sample, processes);
-        self.outcomes[usize::from(is_admitted)] = true;
-        is_admitted
+            && self.admits_names(sample, processes)
     }
 
-    pub fn has_refused_all(&self) -> bool {
-        self.outcomes == [true, false]
+    pub fn is_everything(&self) -> bool {
+        self.admits_all_threads() && self.cpus.is_everything() && self.times.is_none()
+    }
+
+    /// Takes the ids and the names of a process and of one of its threads.
+    pub fn admits_thread(&self, [pid, tid]: [u32; 2], [process, thread]: [&str; 2]) -> bool {
+        self.pids.admits(|&it| it == pid)
+            && self.tids.admits(|&it| it == tid)
+            && self.process_names.admits(|it| it.is_match(process))
+            && self.thread_names.admits(|it| it.is_match(thread))
+            && (self.comms.is_empty() || self.comms.iter().any(|it| it == thread))
     }
 
     fn admits_names(&mut self, sample: &Sample, processes: &Processes) -> bool {
@@ -95,7 +106,8 @@ impl SampleFilter {
         (0..2).all(|which| {
             selections[which].is_everything()
                 || name(which).is_some_and(|name| {
-                    let matches = |regex: &Regex| regex.is_match(processes.name(name));
+                    let matches =
+                        |regex: &Regex| regex.is_match(&processes.name(name).to_str_lossy());
                     self.verdicts.get(name, || selections.map(|it| it.admits(matches)))[which]
                 })
         })

@@ -2,20 +2,24 @@
 
 mod address_space;
 mod filter;
+mod filter_args;
 mod time_ranges;
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::intern::{Interner, handle};
-use crate::perfdata::{Record, Task};
+use crate::base::intern::{Interner, handle};
+use crate::formats::perfdata::{Record, Task};
 use crate::symbols::{Libraries, Mapping};
-use crate::text;
 
 pub use address_space::AddressSpace;
-pub use filter::{SampleFilter, Selection};
+pub use filter::SampleFilter;
+pub use filter_args::FilterArgs;
+#[cfg(fuzzing)]
 pub use time_ranges::TimeRanges;
+#[cfg(perf_events)]
+pub use {filter::Selection, filter_args::ThreadFilterArgs};
 
 handle! {
     /// A name that some thread had.
@@ -44,7 +48,7 @@ pub struct Processes {
     processes: FxHashMap<u32, Process>,
     kernel: AddressSpace,
     nothing_mapped: AddressSpace,
-    names: Interner<ThreadName, Rc<str>>,
+    names: Interner<ThreadName, Rc<[u8]>>,
     last_version: u64,
 }
 
@@ -62,7 +66,7 @@ impl Processes {
                     self.map(mmap.pid, mapping);
                 }
             }
-            Record::Comm { pid, tid, name } => self.set_name(*pid, *tid, &text::decode(name)),
+            Record::Comm { pid, tid, name } => self.set_name(*pid, *tid, name),
             Record::Fork(task) => self.fork(task),
             Record::Exit(task) => self.exit(task.pid, task.tid),
             _ => {}
@@ -95,26 +99,32 @@ impl Processes {
         self.find(pid).map(|main| main.name).or_else(|| self.processes.get(&pid)?.last_name)
     }
 
+    /// Whether process `pid` has live threads besides its main one.
+    pub fn has_other_threads(&self, pid: u32) -> bool {
+        let count = self.processes.get(&pid).map_or(0, |process| process.thread_count);
+        count > u32::from(self.find(pid).is_some())
+    }
+
     fn begin_thread(&mut self, pid: u32, tid: u32) -> Thread {
         if let Some(earlier_owner) = self.find(tid) {
             self.exit(earlier_owner.pid, tid);
         }
         let name = match (pid, tid) {
             // The idle task is in no `/proc`, so no record names it.
-            (0, 0) => self.names.intern_ref("swapper"),
-            _ if pid == tid => self.names.intern_ref("unknown"),
+            (0, 0) => self.names.intern_ref(&b"swapper"[..]),
+            _ if pid == tid => self.names.intern_ref(&b"unknown"[..]),
             _ => self.process_name(pid).unwrap_or_else(|| self.thread(pid, pid).name),
         };
         self.processes.entry(pid).or_default().thread_count += 1;
         *self.threads.entry(tid).or_insert(Thread { pid, name })
     }
 
-    pub fn set_name(&mut self, pid: u32, tid: u32, name: &str) {
+    pub fn set_name(&mut self, pid: u32, tid: u32, name: &[u8]) {
         self.thread(pid, tid);
         self.threads.insert(tid, Thread { pid, name: self.names.intern_ref(name) });
     }
 
-    pub fn name(&self, name: ThreadName) -> &str {
+    pub fn name(&self, name: ThreadName) -> &[u8] {
         &self.names[name]
     }
 
@@ -149,7 +159,7 @@ impl Processes {
         }
     }
 
-    fn exit(&mut self, pid: u32, tid: u32) {
+    pub fn exit(&mut self, pid: u32, tid: u32) {
         if let Some(thread) = self.find(tid).filter(|thread| thread.pid == pid) {
             self.threads.remove(&tid);
             let process = self.processes.entry(pid).or_default();

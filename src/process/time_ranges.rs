@@ -1,4 +1,4 @@
-//! Filter files, which pick samples by time. `docs/report.md` gives the format.
+//! Filter files, which pick samples by time. `docs/reference/options.md` gives the format.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,8 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use crate::sort;
-use crate::text;
+use crate::base::text;
 
 /// When samples are wanted: everywhere, in given processes, and in given threads.
 #[derive(Clone)]
@@ -30,10 +29,10 @@ impl TimeRanges {
     pub fn read(path: &Path) -> Result<TimeRanges> {
         let mut ranges = TimeRanges { clock: "monotonic".into(), scopes: Default::default() };
         let (mut commands, mut first_other_line) = (0, None);
-        for (number, line) in text::lines(&text::read_file(path)?) {
+        for (number, line) in text::uncommented_lines(&text::read_file(path)?) {
             if ranges.add_line(line).with_context(|| format!("{}:{number}", path.display()))? {
                 commands += 1;
-            } else if !line.starts_with('#') && !line.starts_with("//") {
+            } else {
                 first_other_line.get_or_insert(number);
             }
         }
@@ -55,9 +54,15 @@ impl TimeRanges {
 
     /// Whether the line held a command. That may follow other text, such as logcat's prefix.
     fn add_line(&mut self, line: &str) -> Result<bool> {
+        // A log's prefix may hold a `#`, so a comment begins only after a command.
         let upper = line.to_ascii_uppercase();
+        let marks = ["CLOCK ", "_BEGIN", "_END"];
+        let first = marks.iter().filter_map(|mark| upper.find(mark)).min();
+        let mut rest = line.char_indices().map(|(at, _)| at).skip_while(|&at| Some(at) < first);
+        let comment = rest.find(|&at| text::is_comment(&line[at..]));
+        let line = &line[..comment.unwrap_or(line.len())];
         let arguments = |command: &str| {
-            let at = upper.find(command)?;
+            let at = upper[..line.len()].find(command)?;
             // In other letter cases the word could be prose, unless it comes first.
             let is_command = at == 0 || line[at..].starts_with(command);
             is_command.then(|| line[at + command.len()..].split_whitespace().collect::<Vec<_>>())
@@ -97,13 +102,28 @@ impl TimeRanges {
             scope.is_empty() || scope.get(&id).is_some_and(|timeline| timeline.contains(time))
         })
     }
+
+    /// The parts of `stretch` that are so, in order.
+    pub fn clip(&self, pid: u32, tid: u32, stretch: Range<u64>) -> Vec<Range<u64>> {
+        let scopes = self.scopes.iter().zip([0, pid, tid]).filter(|(scope, _)| !scope.is_empty());
+        scopes.fold(vec![stretch], |parts, (scope, id)| {
+            let timeline = scope.get(&id);
+            timeline.iter().flat_map(|it| parts.iter().flat_map(|part| it.clip(part))).collect()
+        })
+    }
 }
 
 impl Timeline {
+    fn clip(&self, part: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let later = &self.ranges[self.ranges.partition_point(|range| range.end <= part.start)..];
+        let overlapping = later.iter().take_while(|range| range.start < part.end);
+        overlapping.map(|range| range.start.max(part.start)..range.end.min(part.end))
+    }
+
     /// Ends an open range, and joins those that overlap so that a search can find them.
     fn close(&mut self) {
         self.ranges.extend(self.open_since.take().map(|start| start..u64::MAX));
-        sort::by_key(&mut self.ranges, |range| range.start);
+        self.ranges.sort_by_key(|range| range.start);
         self.ranges.dedup_by(|later, kept| {
             let overlaps = later.start <= kept.end;
             if overlaps {

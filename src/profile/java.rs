@@ -5,21 +5,21 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tables::method_name;
-use super::{Frame, FrameId, Tables};
-use crate::binary::Symbol;
-use crate::intern::Memo;
-use crate::perfdata::FileKind;
-use crate::symbols::LibraryId;
+use super::resolver::{Origin, Resolver, method_name};
+use super::tables::{Execution, Frame, FrameId, ModuleKind};
+use crate::base::intern::Memo;
+use crate::base::text;
+use crate::formats::perfdata::FileKind;
+use crate::symbols::{Libraries, LibraryId};
 
-/// How a frame's code was being run. The numbers are those of the protobuf trace.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Execution {
-    Native = 0,
-    Interpreted = 1,
-    Jit = 2,
-    /// ART's own code, on its way from one method to the next.
-    Art = 3,
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Options {
+    /// Whether ART's own frames around Java methods go.
+    pub hide_art: bool,
+    /// Whether a compiled method is shown as its interpreted self.
+    pub merge_methods: bool,
+    /// Whether frames get their [`Execution`].
+    pub mark_execution: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,160 +36,159 @@ struct Traits {
     role: Role,
     /// For JIT code, the same method in its dex file.
     in_dex: Option<FrameId>,
+    /// Whether R8 made the method up.
     is_synthesized: bool,
 }
 
-impl Traits {
-    fn is_java(self) -> bool {
-        matches!(self.role, Role::Interpreted | Role::Jit) || self.is_synthesized
-    }
-}
+/// The methods of all dex files, by name: the library, start and length of each.
+type DexMethods = FxHashMap<Box<str>, (LibraryId, u64, u64)>;
 
 /// Rewrites call chains.
 #[derive(Default)]
 pub struct JavaFrames {
-    pub shows_art_frames: bool,
-    /// Whether compiled methods stay apart from their interpreted selves.
-    pub keeps_jit_apart: bool,
-    /// Whether to drop the methods that R8 made up.
-    pub hides_synthesized: bool,
-    traits: Memo<FrameId, Traits>,
+    options: Options,
+    hide_synthesized: bool,
+    known: Memo<FrameId, Traits>,
     dex_methods: Option<DexMethods>,
-    scratch: Vec<Traits>,
-    origins: Vec<usize>,
+    /// Of the chain at hand.
+    traits: Vec<Traits>,
+    executions: Vec<Execution>,
 }
 
 impl JavaFrames {
-    pub fn new(shows_art_frames: bool) -> JavaFrames {
-        // The switch that Android's simpleperf has for this.
+    pub fn new(options: Options) -> JavaFrames {
+        // Upstream's switch for this.
         let setting = std::env::var("REMOVE_R8_SYNTHESIZED_FRAME").unwrap_or_default();
-        let hides_synthesized = matches!(setting.as_str(), "1" | "y" | "yes" | "on" | "true");
-        JavaFrames { shows_art_frames, hides_synthesized, ..JavaFrames::default() }
+        let hide_synthesized = matches!(setting.as_str(), "1" | "y" | "yes" | "on" | "true");
+        JavaFrames { options, hide_synthesized, ..JavaFrames::default() }
     }
 
-    /// Replaces the contents of `chain` with `frames` as they should be shown. Both are innermost
-    /// first.
-    pub fn rewrite(
-        &mut self,
-        tables: &mut Tables,
-        frames: &[FrameId],
-        chain: &mut Vec<(FrameId, Execution)>,
-    ) {
-        let mut traits_of =
-            |frame| *self.traits.get(frame, || traits_of(tables, frame, &mut self.dex_methods));
-        chain.clear();
-        self.origins.clear();
-        if !frames.iter().any(|&frame| traits_of(frame).is_java()) {
-            chain.extend(frames.iter().map(|&frame| (frame, Execution::Native)));
-            return self.origins.extend(0..frames.len());
+    /// `chain` is innermost first. Each frame keeps the number that goes with it.
+    pub fn rewrite(&mut self, chain: &mut Vec<(FrameId, usize)>, resolver: &mut Resolver) {
+        let JavaFrames { options, traits, executions, .. } = self;
+        if *options == Options::default() {
+            return;
         }
-        let mut traits = std::mem::take(&mut self.scratch);
         traits.clear();
-        traits.extend(frames.iter().map(|&frame| traits_of(frame)));
-        chain.extend(frames.iter().zip(&traits).map(|(&frame, traits)| match traits.role {
-            Role::Interpreted => (frame, Execution::Interpreted),
-            Role::Jit => (frame, Execution::Jit),
-            _ => (frame, Execution::Native),
+        traits.extend(chain.iter().map(|&(frame, _)| {
+            *self.known.get(frame, || traits_of(frame, resolver, &mut self.dex_methods))
         }));
-        mark_art(&traits, chain);
-        self.drop_hidden(tables, frames, &traits, chain);
-        self.scratch = traits;
-    }
+        let is_java =
+            |it: &Traits| matches!(it.role, Role::Interpreted | Role::Jit) || it.is_synthesized;
+        if !traits.iter().any(is_java) {
+            return;
+        }
+        find_executions(traits, executions);
 
-    fn drop_hidden(
-        &mut self,
-        tables: &Tables,
-        frames: &[FrameId],
-        traits: &[Traits],
-        chain: &mut Vec<(FrameId, Execution)>,
-    ) {
+        let is_hidden = |index: usize| options.hide_art && executions[index] == Execution::Art;
         let mut kept = 0;
         for index in 0..chain.len() {
-            let (frame, execution) = chain[index];
-            let is_hidden =
-                |index: usize| !self.shows_art_frames && chain[index].1 == Execution::Art;
-            let in_dex = traits[index].in_dex.filter(|_| !self.keeps_jit_apart);
+            let in_dex = traits[index].in_dex.filter(|_| options.merge_methods);
             // The interpreter hands over to a method's compiled code, which would look like recursion.
             let is_handover = in_dex.is_some_and(|in_dex| {
                 let caller = (index + 1..chain.len()).find(|&index| !is_hidden(index));
-                caller.is_some_and(|caller| tables[frames[caller]].symbol == tables[in_dex].symbol)
+                let symbol = |frame: FrameId| resolver.tables[frame].symbol;
+                caller.is_some_and(|caller| symbol(chain[caller].0) == symbol(in_dex))
             });
-            if !(is_hidden(index)
+            if is_hidden(index)
                 || is_handover
-                || self.hides_synthesized && traits[index].is_synthesized)
+                || self.hide_synthesized && traits[index].is_synthesized
             {
-                chain[kept] = (in_dex.unwrap_or(frame), execution);
-                self.origins.push(index);
-                kept += 1;
+                continue;
             }
+            let (mut frame, execution) = (in_dex.unwrap_or(chain[index].0), executions[index]);
+            if options.mark_execution && execution != Execution::Native {
+                let marked = Frame { execution, ..resolver.tables[frame].clone() };
+                frame = resolver.add_frame(marked, resolver.origin(frame));
+            }
+            chain[kept] = (frame, chain[index].1);
+            kept += 1;
         }
         // A sample must be somewhere, even if that is in a method that would be hidden.
         chain.truncate(kept.max(1));
-        self.origins.resize(chain.len(), 0);
-    }
-
-    /// For each frame of the chain last written, its index among the frames that were given.
-    pub fn origins(&self) -> &[usize] {
-        &self.origins
     }
 }
 
-/// Marks each run of ART's frames that touches a Java method.
-fn mark_art(traits: &[Traits], chain: &mut [(FrameId, Execution)]) {
+/// ART's frames count as such where a run of them touches a Java method.
+fn find_executions(traits: &[Traits], executions: &mut Vec<Execution>) {
+    executions.clear();
+    executions.extend(traits.iter().map(|traits| match traits.role {
+        Role::Interpreted => Execution::Interpreted,
+        Role::Jit => Execution::Jit,
+        _ => Execution::Native,
+    }));
     let role = |index: usize| traits.get(index).map(|traits| traits.role);
     let is_art = |index| matches!(role(index), Some(Role::InLibart | Role::JniTrampoline));
     let is_java = |index| matches!(role(index), Some(Role::Interpreted | Role::Jit));
     let mut start = 0;
-    while start < chain.len() {
+    while start < traits.len() {
         let end = (start..).find(|&index| !is_art(index)).unwrap_or(start);
         if is_java(start.wrapping_sub(1)) || is_java(end) {
             // What a JNI trampoline calls is a native method, even if it is in ART.
-            for index in (start..end).filter(|&index| role(index + 1) != Some(Role::JniTrampoline))
-            {
-                chain[index].1 = Execution::Art;
+            for index in (start..end).filter(|&it| role(it + 1) != Some(Role::JniTrampoline)) {
+                executions[index] = Execution::Art;
             }
         }
         start = end + 1;
     }
 }
 
-/// The methods of all dex files, by name: the library, start and length of each.
-type DexMethods = FxHashMap<Box<[u8]>, (LibraryId, u64, u64)>;
-
 #[cold]
-fn traits_of(tables: &mut Tables, id: FrameId, dex_methods: &mut Option<DexMethods>) -> Traits {
-    let frame = tables[id];
-    let library = &tables.libraries[frame.library];
-    let name = frame.symbol.map_or("", |symbol| &tables[tables[symbol].mangled]);
-    let role = match () {
-        _ if library.kind == FileKind::Dex => Role::Interpreted,
-        _ if library.is_jit_code() => Role::Jit,
+fn traits_of(
+    frame: FrameId,
+    resolver: &mut Resolver,
+    dex_methods: &mut Option<DexMethods>,
+) -> Traits {
+    let tables = &resolver.tables;
+    let (module, name) = (tables.function_of(frame).module, tables.mangled_name(frame));
+    let role = match tables[module].kind {
+        ModuleKind::Dex => Role::Interpreted,
+        ModuleKind::Jit => Role::Jit,
         _ if name.ends_with("jni_trampoline") => Role::JniTrampoline,
-        _ if library.path.ends_with("/libart.so") || library.path.ends_with("/libartd.so") => {
-            Role::InLibart
-        }
+        _ if matches!(tables[module].file_name(), "libart.so" | "libartd.so") => Role::InLibart,
         _ => Role::Native,
     };
-    let method = method_name(name);
-    let original = library.is_java().then(|| tables.naming.proguard.original(method)).flatten();
-    let is_synthesized = original.is_some_and(|original| original.is_synthesized);
+    let is_synthesized = resolver.original_name(module, name).is_some_and(|it| it.is_synthesized);
     let twin = (role == Role::Jit).then(|| {
-        dex_methods.get_or_insert_with(|| list_dex_methods(tables)).get_key_value(method.as_bytes())
+        let methods = dex_methods.get_or_insert_with(|| list_dex_methods(&resolver.libraries));
+        methods.get_key_value(method_name(name))
     });
     let in_dex = twin.flatten().map(|(name, &(library, start, len))| {
-        let symbol = tables.add_symbol(library, Symbol { start, len, name });
+        let name = resolver.tables.name(&**name);
+        let (symbol, origin) =
+            (resolver.add_symbol(library, start, len, name), Origin::of(library));
         // Nothing maps compiled code back to bytecode, so take the method's start.
-        tables.add_frame(Frame::new(library, start, Some(symbol)))
+        let frame = resolver.new_frame(origin, start, Some(symbol));
+        resolver.add_frame(frame, origin)
     });
     Traits { role, in_dex, is_synthesized }
 }
 
-fn list_dex_methods(tables: &Tables) -> DexMethods {
+fn list_dex_methods(libraries: &Libraries) -> DexMethods {
     let mut methods = DexMethods::default();
-    for (id, _) in tables.libraries.iter().filter(|(_, library)| library.kind == FileKind::Dex) {
-        for symbol in tables.libraries.symbols(id) {
-            methods.entry(symbol.name.into()).or_insert((id, symbol.start, symbol.len));
+    for (id, _) in libraries.iter().filter(|(_, library)| library.kind == FileKind::Dex) {
+        for symbol in libraries.symbols(id) {
+            methods.entry(text::lossy(symbol.name).into()).or_insert((
+                id,
+                symbol.start,
+                symbol.len,
+            ));
         }
     }
     methods
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn art_counts_as_such_only_next_to_java_and_not_under_a_trampoline() {
+        use Role::{InLibart, Interpreted, JniTrampoline, Native};
+        let roles = [InLibart, Native, InLibart, JniTrampoline, Interpreted, InLibart, Native];
+        let traits = roles.map(|role| Traits { role, in_dex: None, is_synthesized: false });
+        let mut executions = Vec::new();
+        find_executions(&traits, &mut executions);
+        assert_eq!(Vec::from_iter(executions.iter().map(|&it| it as u8)), [0, 0, 0, 3, 1, 3, 0]);
+    }
 }

@@ -1,12 +1,61 @@
 //! From a process and an address to a frame, quickly for an address that was seen before.
 
 use anyhow::Result;
+use bstr::BString;
 use rustc_hash::FxHashMap;
 
-use super::{Detail, Frame, FrameId, Naming, Tables};
-use crate::intern::GOLDEN_RATIO;
-use crate::perfdata::{Record, Recording};
-use crate::symbols::{Libraries, LibraryId, Mapping, SymbolOptions};
+use super::tables::{
+    Execution, Frame, FrameId, Function, FunctionId, Module, ModuleId, ModuleKind, Name, Symbol,
+    SymbolId, Tables, TaskId, Thread, ThreadId,
+};
+use crate::base::intern::{GOLDEN_RATIO, Handle, Memo};
+use crate::base::text;
+use crate::base::text::cat;
+use crate::formats::perfdata::{FileKind, Record, Recording};
+use crate::process::{Processes, ThreadName};
+use crate::symbols::binary::{OriginalMethod, ProguardMap};
+use crate::symbols::demangle::demangle_bytes;
+use crate::symbols::{Libraries, LibraryId, Location, Mapping, SymbolOptions};
+
+/// How much to find out about each frame. Anything but symbols needs debug information.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    #[default]
+    Symbols,
+    Lines,
+    /// Lines, and a frame for each function that was inlined.
+    InlinedCalls,
+}
+
+/// How to spell names.
+#[derive(Clone, Default)]
+pub struct Naming {
+    pub keep_mangled: bool,
+    pub unknown: UnknownName,
+    pub proguard: ProguardMap,
+    /// Whether the temporary files in which old recordings kept JIT code are one `[JIT cache]`.
+    pub merge_jit_files: bool,
+}
+
+impl Naming {
+    /// The cheapest, for a caller that shows no names.
+    #[cfg(perf_events)]
+    pub fn raw() -> Naming {
+        Naming { keep_mangled: true, unknown: UnknownName::Word, ..Naming::default() }
+    }
+}
+
+/// What to call a frame that has no symbol.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum UnknownName {
+    /// `libc.so[+6a55c]`
+    #[default]
+    Address,
+    /// `*libc.so[+6a55c]`
+    MarkedAddress,
+    /// `unknown`
+    Word,
+}
 
 /// Whose mappings an address is looked up in.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +72,19 @@ impl Side {
     }
 }
 
+/// The libraries of the current input that a frame's `function` and `mapped` stand for.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub library: LibraryId,
+    pub mapped: LibraryId,
+}
+
+impl Origin {
+    pub(super) fn of(library: LibraryId) -> Origin {
+        Origin { library, mapped: library }
+    }
+}
+
 const CACHE_BITS: u32 = 15;
 
 #[derive(Clone, Copy)]
@@ -32,53 +94,81 @@ struct CacheSlot {
     frame: FrameId,
 }
 
-/// Follows a recording's records, and resolves addresses as of the last one.
+/// Follows one recording's records, and resolves addresses as of the last one.
 pub struct Resolver {
     pub tables: Tables,
+    pub libraries: Libraries,
+    pub processes: Processes,
+    pub(super) naming: Naming,
+    /// Set this to be told the run-time address of each frame of the latest sample.
+    pub(super) addresses: Option<Vec<u64>>,
     detail: Detail,
     /// The frames of recent addresses, by the version of the address space that they were in.
     recent: Box<[Option<CacheSlot>]>,
     /// Every frame, by its place in its library, which all processes share.
     known: FxHashMap<(LibraryId, u64, bool), FrameId>,
+    /// By frame.
+    origins: Vec<Origin>,
+    /// A library's module depends on its kind, which a later record can change.
+    modules: FxHashMap<(LibraryId, FileKind), ModuleId>,
+    /// By mangled name, so that each is demangled once.
+    functions: FxHashMap<(ModuleId, Name), FunctionId>,
+    thread_names: Memo<ThreadName, Name>,
     /// The frames that were added, each with where it was first met, if those are being kept.
     new_frames: Option<Vec<(FrameId, Mapping, u64)>>,
-    symbol_map_folders: Vec<String>,
     symbol_maps: FxHashMap<u32, Option<LibraryId>>,
 }
 
 impl Resolver {
     pub fn new(symbols: &SymbolOptions, naming: Naming, detail: Detail) -> Result<Resolver> {
         Ok(Resolver {
-            tables: Tables::new(Libraries::new(symbols)?, naming),
+            tables: Tables::default(),
+            libraries: Libraries::new(symbols)?,
+            processes: Processes::default(),
+            naming,
+            addresses: None,
             detail,
             recent: vec![None; 1 << CACHE_BITS].into(),
             known: FxHashMap::default(),
+            origins: Vec::new(),
+            modules: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            thread_names: Memo::default(),
             new_frames: None,
-            symbol_map_folders: Vec::new(),
             symbol_maps: FxHashMap::default(),
         })
     }
 
     /// Takes in what `recording` stores about its binaries.
     pub fn prepare_for(&mut self, recording: &Recording) -> Result<()> {
-        let libraries = &mut self.tables.libraries;
-        libraries.add_features(&recording.features)?;
-        let in_symfs =
-            ["", "tmp", "data/local/tmp"].map(|folder| libraries.finder().in_symfs(folder));
-        // Simpleperf stores a JIT's names in the file, and this machine's pids are not the phone's.
-        let on_this_machine = recording.is_from_linux_perf().then(|| "/tmp".to_owned());
-        self.symbol_map_folders = in_symfs.into_iter().flatten().chain(on_this_machine).collect();
-        Ok(())
+        self.libraries.add_recording(recording)
     }
 
     /// Starts keeping what [`Resolver::take_new_frames`] gives.
+    #[cfg(perf_events)]
     pub fn keep_new_frames(&mut self) {
         self.new_frames = Some(Vec::new());
     }
 
     /// The frames added since the last call, each with the mapping and address that it was met at.
+    #[cfg(perf_events)]
     pub fn take_new_frames(&mut self) -> Vec<(FrameId, Mapping, u64)> {
         self.new_frames.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// The innermost frame of each address so far, with the library that was mapped there.
+    pub fn resolved(&self) -> impl Iterator<Item = (LibraryId, &Frame)> {
+        self.known.iter().map(|(&(library, ..), &frame)| (library, &self.tables[frame]))
+    }
+
+    pub fn origin(&self, frame: FrameId) -> Origin {
+        self.origins[frame.index()]
+    }
+
+    /// `NAME (PATH[+ADDRESS])`
+    pub fn describe(&self, frame: FrameId, name: &[u8]) -> BString {
+        let path = &self.libraries[self.origin(frame).library].path;
+        cat![name, " (", path, format!("[+{:x}])", self.tables[frame].vaddr)]
     }
 
     pub fn wants_lines(&self) -> bool {
@@ -86,14 +176,24 @@ impl Resolver {
     }
 
     pub fn apply(&mut self, record: &Record) {
-        self.tables.processes.apply(record, &mut self.tables.libraries);
+        self.processes.apply(record, &mut self.libraries);
+    }
+
+    /// The thread under the names that it and its process have now.
+    pub fn thread(&mut self, pid: TaskId, tid: TaskId) -> ThreadId {
+        let own = self.processes.thread(pid.raw(), tid.raw()).name;
+        let [name, process_name] =
+            [Some(own), self.processes.process_name(pid.raw())].map(|name| {
+                let Some(name) = name else { return self.tables.name("unknown") };
+                self.thread_names.get(name, || self.tables.name(self.processes.name(name))).clone()
+            });
+        self.tables.threads.intern(Thread { pid, tid, name, process_name })
     }
 
     /// The innermost frame at `address`.
     pub fn frame(&mut self, pid: u32, address: u64, side: Side) -> FrameId {
-        let processes = &self.tables.processes;
         let in_kernel = match side {
-            Side::Either => processes.space(pid).find(address).is_none(),
+            Side::Either => self.processes.space(pid).find(address).is_none(),
             side => side == Side::Kernel,
         };
         self.frame_in(pid, self.versions(pid)[usize::from(in_kernel)], address, in_kernel)
@@ -108,35 +208,26 @@ impl Resolver {
         addresses: impl Iterator<Item = (u64, bool)>,
     ) {
         let versions = self.versions(pid);
-        if self.detail != Detail::InlinedCalls && self.tables.addresses.is_none() {
+        if self.detail != Detail::InlinedCalls && self.addresses.is_none() {
             for (address, in_kernel) in addresses {
-                frames.push(self.frame_in(
-                    pid,
-                    versions[usize::from(in_kernel)],
-                    address,
-                    in_kernel,
-                ));
+                let version = versions[usize::from(in_kernel)];
+                frames.push(self.frame_in(pid, version, address, in_kernel));
             }
             return;
         }
-        self.tables.addresses.iter_mut().for_each(|wanted| wanted.truncate(frames.len()));
+        self.addresses.iter_mut().for_each(|wanted| wanted.truncate(frames.len()));
         for (address, in_kernel) in addresses {
             let frame = self.frame_in(pid, versions[usize::from(in_kernel)], address, in_kernel);
-            frames.push(frame);
-            if self.detail == Detail::InlinedCalls {
-                let outer = |&frame: &FrameId| self.tables[frame].inlined_into;
-                frames.extend(std::iter::successors(outer(&frame), outer));
-            }
-            if let Some(wanted) = &mut self.tables.addresses {
-                wanted.resize(frames.len(), address);
-            }
+            let outer = |&frame: &FrameId| self.tables[frame].inlined_into;
+            frames.extend(std::iter::successors(Some(frame), outer));
+            self.addresses.iter_mut().for_each(|wanted| wanted.resize(frames.len(), address));
         }
     }
 
     /// Cache keys for the process's side and the kernel's. A forked process shares its parent's
     /// version but not its JIT's names, so the pid goes in too.
     pub fn versions(&self, pid: u32) -> [u64; 2] {
-        let processes = &self.tables.processes;
+        let processes = &self.processes;
         [processes.space(pid).version() << 32 | u64::from(pid), !processes.kernel_space().version()]
     }
 
@@ -155,30 +246,33 @@ impl Resolver {
 
     #[inline(never)]
     fn look_up(&mut self, pid: u32, address: u64, in_kernel: bool) -> FrameId {
-        let processes = &self.tables.processes;
+        let processes = &self.processes;
         let space = if in_kernel { processes.kernel_space() } else { processes.space(pid) };
         let mut mapping = space.find(address).copied().unwrap_or(Mapping::UNKNOWN);
         if !in_kernel && let Some(named_by_jit) = self.jit_mapping(pid, &mapping, address) {
             mapping = named_by_jit;
         }
-        let place =
-            (mapping.library, self.tables.libraries.recorded_vaddr(&mapping, address), in_kernel);
+        let place = (mapping.library, self.libraries.recorded_vaddr(&mapping, address), in_kernel);
         if let Some(&frame) = self.known.get(&place) {
             return frame;
         }
-        let frame = self.tables.locate(&mapping, address);
-        let frame = self.add_with_source(Frame { in_kernel, ..frame });
+        let Location { library, vaddr, symbol } = self.libraries.locate(&mapping, address);
+        let symbol = symbol.map(|it| (it.start, it.len, self.tables.name(it.name)));
+        let symbol = symbol.map(|(start, len, name)| self.add_symbol(library, start, len, name));
+        let origin = Origin { library, mapped: mapping.library };
+        let frame = Frame { in_kernel, ..self.new_frame(origin, vaddr, symbol) };
+        let frame = self.add_with_source(frame, origin);
         self.known.insert(place, frame);
         self.new_frames.iter_mut().for_each(|new| new.push((frame, mapping, address)));
         frame
     }
 
     fn jit_mapping(&mut self, pid: u32, mapping: &Mapping, address: u64) -> Option<Mapping> {
-        let libraries = &mut self.tables.libraries;
+        let libraries = &mut self.libraries;
         if !libraries.may_hold_jit_code(mapping) {
             return None;
         }
-        let find = || libraries.symbol_map(pid, &self.symbol_map_folders);
+        let find = || libraries.symbol_map(pid);
         let mapping = Mapping {
             library: (*self.symbol_maps.entry(pid).or_insert_with(find))?,
             ..Mapping::UNKNOWN
@@ -186,29 +280,154 @@ impl Resolver {
         libraries.locate(&mapping, address).symbol.map(|_| mapping)
     }
 
-    fn add_with_source(&mut self, frame: Frame) -> FrameId {
-        let tables = &mut self.tables;
-        let mut levels = if self.detail >= Detail::Lines {
-            tables.libraries.source(frame.library, frame.vaddr)
-        } else {
-            Vec::new()
+    fn add_with_source(&mut self, frame: Frame, origin: Origin) -> FrameId {
+        let mut levels = match self.detail {
+            Detail::Symbols => Vec::new(),
+            _ => self.libraries.source(origin.library, frame.vaddr),
         };
         if self.detail == Detail::Lines {
             levels.truncate(1);
         }
-        let mut outer = None;
+        let mut inlined_into = None;
         for level in levels.iter().rev() {
-            let source = level.file.as_ref().map(|file| (tables.add_name(file), level.line));
+            let source = level.file.as_ref().map(|file| (self.tables.name(file), level.line));
+            let mut frame = Frame { source, inlined_into, ..frame.clone() };
             // The outermost function keeps the symbol table's name, as it has without lines.
-            let symbol = match outer {
-                None => frame.symbol,
-                Some(_) => level
-                    .function
-                    .as_ref()
-                    .map(|name| tables.add_named_symbol(frame.library, 0, name)),
-            };
-            outer = Some(tables.add_frame(Frame { symbol, source, inlined_into: outer, ..frame }));
+            if inlined_into.is_some() {
+                let name = level.function.as_ref().map(|name| self.tables.name(name));
+                frame.symbol = name.map(|name| self.add_symbol(origin.library, 0, 0, name));
+                frame.function = self.new_frame(origin, frame.vaddr, frame.symbol).function;
+            }
+            inlined_into = Some(self.add_frame(frame, origin));
         }
-        outer.unwrap_or_else(|| tables.add_frame(frame))
+        inlined_into.unwrap_or_else(|| self.add_frame(frame, origin))
+    }
+
+    /// A user-mode frame without a source.
+    pub(super) fn new_frame(
+        &mut self,
+        origin: Origin,
+        vaddr: u64,
+        symbol: Option<SymbolId>,
+    ) -> Frame {
+        let function = match symbol {
+            Some(symbol) => self.tables[symbol].function,
+            None => self.unknown_function(origin.library, vaddr),
+        };
+        Frame {
+            function,
+            mapped: self.module(origin.mapped),
+            vaddr,
+            symbol,
+            source: None,
+            inlined_into: None,
+            in_kernel: false,
+            execution: Execution::Native,
+        }
+    }
+
+    pub(super) fn add_frame(&mut self, frame: Frame, origin: Origin) -> FrameId {
+        let frame = self.tables.frames.intern(frame);
+        self.origins.resize(self.tables.frames.len(), origin);
+        self.origins[frame.index()] = origin;
+        frame
+    }
+
+    pub(super) fn add_symbol(
+        &mut self,
+        library: LibraryId,
+        start: u64,
+        len: u64,
+        mangled: Name,
+    ) -> SymbolId {
+        let key = (self.module(library), mangled.clone());
+        let function = self.functions.get(&key).copied().unwrap_or_else(|| {
+            let name = self.readable_name(key.0, &mangled);
+            let function = self.tables.functions.intern(Function { module: key.0, name });
+            *self.functions.entry(key).or_insert(function)
+        });
+        self.tables.symbols.intern(Symbol { function, start, len, mangled })
+    }
+
+    /// Takes a trace's word for how a name is spelt, unless the options say otherwise.
+    pub(super) fn spell(&mut self, library: LibraryId, mangled: Name, readable: &[u8]) {
+        let module = self.module(library);
+        if !self.naming.keep_mangled && self.original_name(module, &mangled).is_none() {
+            let function = Function { module, name: self.tables.name(readable) };
+            self.functions.insert((module, mangled), self.tables.functions.intern(function));
+        }
+    }
+
+    /// What a Java method was called before ProGuard or R8.
+    pub(super) fn original_name(&self, module: ModuleId, name: &str) -> Option<OriginalMethod> {
+        let may_be_renamed = !self.naming.proguard.is_empty() && self.tables[module].is_java();
+        may_be_renamed.then(|| self.naming.proguard.original(method_name(name))).flatten()
+    }
+
+    fn readable_name(&mut self, module: ModuleId, mangled: &Name) -> Name {
+        if mangled.raw().len() >= text::MAX_NAME_LEN {
+            let (path, limit) = (&self.tables[module].path, text::MAX_NAME_LEN >> 10);
+            log::warn!("a name in {path} is cut at the limit of {limit} KiB");
+        }
+        match self.original_name(module, mangled) {
+            Some(original) => self.tables.name(&original.name),
+            None if self.naming.keep_mangled => mangled.clone(),
+            None => match demangle_bytes(mangled.raw()) {
+                name if name.len() > text::MAX_NAME_LEN => mangled.clone(),
+                name => self.tables.name(&name),
+            },
+        }
+    }
+
+    fn unknown_function(&mut self, library: LibraryId, vaddr: u64) -> FunctionId {
+        let file = self.libraries[library].file_name();
+        let name = match self.naming.unknown {
+            UnknownName::Address => self.tables.name(cat![file, format!("[+{vaddr:x}]")]),
+            UnknownName::MarkedAddress => {
+                self.tables.name(cat!["*", file, format!("[+{vaddr:x}]")])
+            }
+            UnknownName::Word => self.tables.name("unknown"),
+        };
+        let module = self.module(library);
+        self.tables.functions.intern(Function { module, name })
+    }
+
+    fn module(&mut self, id: LibraryId) -> ModuleId {
+        let (libraries, library) = (&self.libraries, &self.libraries[id]);
+        let wants_lines = self.wants_lines();
+        *self.modules.entry((id, library.kind)).or_insert_with(|| {
+            let kind = match () {
+                _ if id == LibraryId::UNKNOWN => ModuleKind::Unmapped,
+                _ if library.kind == FileKind::Dex => ModuleKind::Dex,
+                _ if library.is_jit_code() => ModuleKind::Jit,
+                _ if library.is_java() => ModuleKind::Oat,
+                _ => ModuleKind::Native,
+            };
+            let is_jit_file = kind == ModuleKind::Jit && library.display_name() == library.path;
+            let is_merged = is_jit_file && self.naming.merge_jit_files;
+            let binaries = if wants_lines { libraries.binaries(id) } else { &[] };
+            let has_layout = library.kind == FileKind::Elf && kind != ModuleKind::Jit;
+            let anywhere = Mapping { library: id, ..Mapping::UNKNOWN };
+            let module = Module {
+                path: self.tables.name(if is_merged {
+                    b"[JIT cache]"
+                } else {
+                    library.display_name()
+                }),
+                kind,
+                layout: (has_layout && wants_lines).then(|| libraries.layout(&anywhere)),
+                build_id: library.build_id.or_else(|| binaries.first()?.elf.build_id()),
+                binaries: binaries.to_vec(),
+            };
+            self.tables.add_module(module)
+        })
+    }
+}
+
+/// `a.B.c` out of a Java method's full signature, `void a.B.c(int)`.
+pub(super) fn method_name(name: &str) -> &str {
+    match name.split_once('(') {
+        Some((head, _)) => head.rsplit(' ').next().unwrap_or(head),
+        None => name,
     }
 }

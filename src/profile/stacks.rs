@@ -2,8 +2,7 @@
 
 use std::hash::Hash;
 
-use super::FrameId;
-use crate::intern::{Interner, handle};
+use crate::base::intern::{Handle, Interner, handle};
 
 handle! {
     /// A call stack, interned as its innermost frame and the stack that called it.
@@ -15,7 +14,7 @@ impl StackId {
 }
 
 /// Stacks of frames of type `F`. A caller's id is always less than those of the stacks that it calls.
-pub struct Stacks<F = FrameId> {
+pub struct Stacks<F> {
     nodes: Interner<StackId, (StackId, F)>,
     /// The last stack, outermost first. The next one usually differs only near its top.
     last: Vec<(F, StackId)>,
@@ -56,6 +55,22 @@ impl<F: Copy + Eq + Hash> Stacks<F> {
         self.nodes.iter().map(|(stack, &(caller, frame))| (stack, caller, frame))
     }
 
+    /// The part of [`Stacks::iter`] that is among `stacks` or their callers.
+    pub fn reachable(
+        &self,
+        stacks: impl Iterator<Item = StackId>,
+    ) -> impl Iterator<Item = (StackId, StackId, F)> {
+        let mut is_reached = vec![false; self.nodes.len()];
+        for mut stack in stacks {
+            while let Some((caller, _)) = self.pop(stack)
+                && !std::mem::replace(&mut is_reached[stack.index()], true)
+            {
+                stack = caller;
+            }
+        }
+        self.iter().filter(move |(stack, ..)| is_reached[stack.index()])
+    }
+
     /// The frames of `stack`, innermost first.
     pub fn frames(&self, mut stack: StackId) -> impl Iterator<Item = F> {
         std::iter::from_fn(move || {
@@ -63,5 +78,21 @@ impl<F: Copy + Eq + Hash> Stacks<F> {
             stack = caller;
             Some(frame)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stacks_share_their_callers_and_only_used_ones_are_reachable() {
+        let mut stacks = Stacks::default();
+        let [parse, _, draw] = ["cba", "xa", "dba"].map(|it| stacks.intern(it.as_bytes()));
+        assert_eq!(stacks.intern(b"cba"), parse);
+        assert_eq!(stacks.pop(parse).unwrap().0, stacks.pop(draw).unwrap().0);
+        assert_eq!(Vec::from_iter(stacks.frames(draw)), b"dba");
+        let reached = stacks.reachable([draw, parse].into_iter()).map(|(_, _, frame)| frame);
+        assert_eq!(Vec::from_iter(reached), b"abcd");
     }
 }

@@ -1,269 +1,323 @@
-//! What the handles in a sample stand for: frames, symbols and names.
+//! What the handles in a sample stand for. The tables outlive the inputs that filled them.
 
-use std::ops::Index;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::{Deref, Index};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::binary::{self, ProguardMap};
-use crate::demangle::demangle;
-use crate::intern::{Interner, Memo, handle};
-use crate::perfdata::FileKind;
-use crate::process::Processes;
-use crate::symbols::{Libraries, LibraryId, Location, Mapping};
-use crate::text;
+use super::metadata::{Input, Unit};
+use super::stacks::{StackId, Stacks};
+use crate::base::build_id::BuildId;
+use crate::base::intern::{Handle, Interner, handle};
+use crate::base::text;
+use crate::symbols::{Binary, Layout};
 
 handle! {
+    /// An [`Event`].
+    pub struct EventId;
+    /// A [`Thread`].
+    pub struct ThreadId;
+    /// A [`Module`].
+    pub struct ModuleId;
+    /// A [`Function`].
+    pub struct FunctionId;
+    /// A [`Symbol`].
+    pub struct SymbolId;
     /// A [`Frame`].
     pub struct FrameId;
 }
 
-handle! {
-    /// A [`Symbol`].
-    pub struct SymbolId;
+/// A name interned by [`Tables::name`], so that it is hashed and compared by its address.
+///
+/// As a `str`, it has U+FFFD for what is not UTF-8. Output that can hold any byte takes
+/// [`Name::raw`].
+#[derive(Clone)]
+pub struct Name(Rc<Spelling>);
+
+struct Spelling {
+    raw: Box<[u8]>,
+    text: String,
 }
 
-handle! {
-    /// A piece of text. Equal handles mean equal text.
-    pub struct NameId;
+impl Name {
+    /// The bytes that were recorded.
+    pub fn raw(&self) -> &[u8] {
+        &self.0.raw
+    }
 }
 
-/// A place in the code.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Frame {
-    /// The library that `vaddr` and `symbol` belong to.
-    pub library: LibraryId,
-    /// The library that was mapped there. It differs for a kernel module that kallsyms named.
-    pub mapped: LibraryId,
-    pub vaddr: u64,
-    pub symbol: Option<SymbolId>,
-    pub in_kernel: bool,
-    /// The source file and line.
-    pub source: Option<(NameId, u32)>,
-    /// The frame of the function that this one's code was inlined into.
-    pub inlined_into: Option<FrameId>,
+impl Eq for Name {}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Name) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
 }
 
-impl Frame {
-    pub fn new(library: LibraryId, vaddr: u64, symbol: Option<SymbolId>) -> Frame {
-        Frame {
-            library,
-            mapped: library,
-            vaddr,
-            symbol,
-            in_kernel: false,
-            source: None,
-            inlined_into: None,
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Rc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Name) -> Ordering {
+        if self == other { Ordering::Equal } else { self.raw().cmp(other.raw()) }
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Name) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Deref for Name {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0.text
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.text.fmt(f)
+    }
+}
+
+impl serde::Serialize for Name {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+/// What was sampled. Weights of different events must not be added up. It may have no samples.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Event {
+    pub name: Name,
+    pub unit: Unit,
+    /// Its index in its input, if events of one name are kept apart.
+    pub index: Option<usize>,
+}
+
+/// A pid or tid. Displays as `1234`, or as `1234#2` for the second task that had that id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TaskId {
+    /// The kernel's id. A sample outside any task has -1.
+    pub id: i32,
+    /// How many earlier tasks in the recording had it.
+    pub reuses: u32,
+}
+
+impl TaskId {
+    pub(crate) fn first(id: u32) -> TaskId {
+        TaskId { id: id as i32, reuses: 0 }
+    }
+
+    pub(crate) fn raw(self) -> u32 {
+        self.id as u32
+    }
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reuses {
+            0 => self.id.fmt(f),
+            reuses => write!(f, "{}#{}", self.id, u64::from(reuses) + 1),
         }
     }
+}
 
-    /// Whether the address was in no mapping, which in a caller means that unwinding went astray.
-    pub fn is_unmapped(&self) -> bool {
-        self.mapped == LibraryId::UNKNOWN
+/// A thread under one of its names, or a pool of threads under its pattern and first ids.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: TaskId,
+    pub tid: TaskId,
+    pub name: Name,
+    pub process_name: Name,
+}
+
+/// What a [`Module`]'s code is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// Stands in for addresses in no mapping. In a caller, it means that unwinding went astray.
+    Unmapped,
+    Native,
+    Dex,
+    /// Java methods that ART compiled at run time.
+    Jit,
+    /// Java methods that were compiled ahead of time.
+    Oat,
+}
+
+/// One build of a library, as views know it.
+pub struct Module {
+    /// Its path on the device, or a name such as `[JIT app cache]`.
+    pub path: Name,
+    pub kind: ModuleKind,
+    pub build_id: Option<BuildId>,
+    /// The matching files on this machine, best first. Looked for only if lines were asked for.
+    pub binaries: Vec<Rc<Binary>>,
+    /// Where an ELF file's code lies in it, also only if lines were asked for.
+    pub layout: Option<Layout>,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    pub fn is_java(&self) -> bool {
+        matches!(self.kind, ModuleKind::Dex | ModuleKind::Jit | ModuleKind::Oat)
     }
 }
 
-/// A function.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// All the code of one name in one module.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub module: ModuleId,
+    /// Demangled or deobfuscated. Without a symbol, it is a placeholder.
+    pub name: Name,
+}
+
+/// An entry of a symbol table. The length is 0 for an inlined function, and in a trace.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Symbol {
-    pub library: LibraryId,
+    pub function: FunctionId,
     pub start: u64,
     pub len: u64,
-    /// The name as the binary has it.
-    pub mangled: NameId,
+    pub mangled: Name,
 }
 
-impl Symbol {
-    fn new(
-        library: LibraryId,
-        symbol: binary::Symbol,
-        names: &mut Interner<NameId, Rc<str>>,
-    ) -> Symbol {
-        let mangled = names.intern_ref(&*text::decode(symbol.name));
-        Symbol { library, start: symbol.start, len: symbol.len, mangled }
-    }
+/// How a frame's code was being run. The numbers are those of the protobuf trace.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Execution {
+    Native = 0,
+    Interpreted = 1,
+    Jit = 2,
+    /// ART's own code, on its way from one method to the next.
+    Art = 3,
 }
 
-/// How to spell names.
-#[derive(Clone, Default)]
-pub struct Naming {
-    pub keeps_mangled: bool,
-    pub unknown: UnknownName,
-    pub proguard: ProguardMap,
+/// An address in a function.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: FunctionId,
+    /// The module that was mapped there. It is the function's, except where kallsyms named a kernel
+    /// module's code.
+    pub mapped: ModuleId,
+    /// The address as the module's own symbols and debug information give it.
+    pub vaddr: u64,
+    pub symbol: Option<SymbolId>,
+    /// The source file and line.
+    pub source: Option<(Name, u32)>,
+    /// The frame of the function that this one's code was inlined into.
+    pub inlined_into: Option<FrameId>,
+    pub in_kernel: bool,
+    /// `Native`, unless the view asked for it to be marked.
+    pub execution: Execution,
 }
 
-/// What to call a frame that has no symbol.
-#[derive(Clone, Copy, Default)]
-pub enum UnknownName {
-    /// `libc.so[+6a55c]`
-    #[default]
-    Address,
-    /// `*libc.so[+6a55c]`
-    MarkedAddress,
-    /// `unknown`
-    Word,
-}
-
-/// Everything that samples refer to. Names are spelt out when first asked for, and only once.
+/// Index it with a handle. The tables may also hold what filters and rewriting then dropped.
+#[derive(Default)]
 pub struct Tables {
-    pub libraries: Libraries,
-    pub processes: Processes,
-    pub(super) naming: Naming,
-    /// Set this to be told the run-time address of each frame of the latest sample.
-    pub(super) addresses: Option<Vec<u64>>,
-    frames: Interner<FrameId, Frame>,
-    symbols: Interner<SymbolId, Symbol>,
-    names: Interner<NameId, Rc<str>>,
-    symbol_names: Memo<SymbolId, NameId>,
-    /// A library's name depends on its kind, which a later record can change.
-    library_names: FxHashMap<(LibraryId, FileKind), NameId>,
+    pub inputs: Vec<Input>,
+    pub events: Interner<EventId, Event>,
+    pub threads: Interner<ThreadId, Thread>,
+    pub modules: Vec<Module>,
+    pub functions: Interner<FunctionId, Function>,
+    pub symbols: Interner<SymbolId, Symbol>,
+    pub frames: Interner<FrameId, Frame>,
+    pub stacks: Stacks<FrameId>,
+    /// The events that the options select, in the order in which the inputs list them.
+    pub shown_events: Vec<EventId>,
+    /// Each pool's thread, once one of its members has been seen.
+    pub(super) pools: FxHashMap<usize, ThreadId>,
+    module_ids: FxHashMap<(Name, ModuleKind, Option<BuildId>), ModuleId>,
+    names: HashTable<Name>,
 }
 
 impl Tables {
-    pub(super) fn new(libraries: Libraries, naming: Naming) -> Tables {
-        Tables {
-            libraries,
-            processes: Processes::default(),
-            naming,
-            addresses: None,
-            frames: Interner::default(),
-            symbols: Interner::default(),
-            names: Interner::default(),
-            symbol_names: Memo::default(),
-            library_names: FxHashMap::default(),
-        }
+    pub fn name(&mut self, raw: impl AsRef<[u8]>) -> Name {
+        let (raw, hash) = (raw.as_ref(), |raw: &[u8]| FxBuildHasher.hash_one(raw));
+        let new = || Name(Rc::new(Spelling { raw: raw.into(), text: text::lossy(raw) }));
+        let entry = self.names.entry(hash(raw), |it| it.raw() == raw, |it| hash(it.raw()));
+        entry.or_insert_with(new).get().clone()
     }
 
-    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
-        self.frames.intern(frame)
-    }
-
-    pub fn add_name(&mut self, name: &str) -> NameId {
-        self.names.intern_ref(name)
-    }
-
-    /// The text of `name`, for keeping beyond the life of these tables.
-    pub fn shared(&self, name: NameId) -> Rc<str> {
-        self.names[name].clone()
-    }
-
-    pub(super) fn add_symbol(&mut self, library: LibraryId, symbol: binary::Symbol) -> SymbolId {
-        self.symbols.intern(Symbol::new(library, symbol, &mut self.names))
-    }
-
-    /// The frame at `address`, which is within `mapping`.
-    pub(super) fn locate(&mut self, mapping: &Mapping, address: u64) -> Frame {
-        let Location { library, vaddr, symbol } = self.libraries.locate(mapping, address);
-        let symbol =
-            symbol.map(|symbol| self.symbols.intern(Symbol::new(library, symbol, &mut self.names)));
-        Frame { mapped: mapping.library, ..Frame::new(library, vaddr, symbol) }
-    }
-
-    /// The frame at an address in the kernel, such as a tracepoint's field may hold.
-    pub fn kernel_frame(&mut self, address: u64) -> FrameId {
-        let mapping = self.processes.kernel_space().find(address).copied();
-        let frame = self.locate(&mapping.unwrap_or(Mapping::UNKNOWN), address);
-        self.add_frame(Frame { in_kernel: true, ..frame })
-    }
-
-    /// Adds a symbol of which only the name is known.
-    pub(super) fn add_named_symbol(
-        &mut self,
-        library: LibraryId,
-        start: u64,
-        name: &str,
-    ) -> SymbolId {
-        let mangled = self.add_name(name);
-        self.symbols.intern(Symbol { library, start, len: 0, mangled })
-    }
-
-    /// Makes `name` the symbol's readable name.
-    pub(super) fn set_symbol_name(&mut self, symbol: SymbolId, name: &str) {
-        if !self.naming.keeps_mangled {
-            let name = self.add_name(name);
-            *self.symbol_names.get(symbol, || name) = name;
-        }
-    }
-
-    /// The readable name: demangled, or for Java, as it was before ProGuard.
-    pub fn symbol_name(&mut self, id: SymbolId) -> NameId {
-        *self.symbol_names.get(id, || {
-            let symbol = self.symbols[id];
-            let mangled = self.names[symbol.mangled].clone();
-            if mangled.len() >= text::MAX_NAME_LEN {
-                let (path, limit) =
-                    (&self.libraries[symbol.library].path, text::MAX_NAME_LEN >> 10);
-                log::warn!("a name in {path} is cut at the limit of {limit} KiB");
-            }
-            let may_be_renamed =
-                !self.naming.proguard.is_empty() && self.libraries[symbol.library].is_java();
-            match may_be_renamed
-                .then(|| self.naming.proguard.original(method_name(&mangled)))
-                .flatten()
-            {
-                Some(original) => self.names.intern_ref(original.name.as_str()),
-                None if self.naming.keeps_mangled => symbol.mangled,
-                None => match demangle(&mangled) {
-                    name if name.len() > text::MAX_NAME_LEN => symbol.mangled,
-                    name => self.names.intern_ref(&*name),
-                },
-            }
+    pub(super) fn add_module(&mut self, module: Module) -> ModuleId {
+        let key = (module.path.clone(), module.kind, module.build_id);
+        *self.module_ids.entry(key).or_insert_with(|| {
+            self.modules.push(module);
+            ModuleId::from_index(self.modules.len() - 1)
         })
     }
 
-    /// The name of the frame's function, or what stands in for it.
-    pub fn function_name(&mut self, id: FrameId) -> NameId {
-        let Frame { symbol, library, vaddr, .. } = self[id];
-        let address = |mark| format!("{mark}{}[+{vaddr:x}]", self.libraries[library].file_name());
-        let name = match (symbol, self.naming.unknown) {
-            (Some(symbol), _) => return self.symbol_name(symbol),
-            (None, UnknownName::Address) => address(""),
-            (None, UnknownName::MarkedAddress) => address("*"),
-            (None, UnknownName::Word) => "unknown".to_owned(),
-        };
-        self.add_name(&name)
+    pub fn function_of(&self, frame: FrameId) -> &Function {
+        &self[self[frame].function]
     }
 
-    pub(super) fn frames(&self) -> impl Iterator<Item = &Frame> {
-        self.frames.iter().map(|(_, frame)| frame)
+    pub fn module_of(&self, frame: FrameId) -> &Module {
+        &self[self.function_of(frame).module]
     }
 
-    /// What reports call `library`.
-    pub fn library_name(&mut self, id: LibraryId) -> NameId {
-        let library = &self.libraries[id];
-        let intern = || self.names.intern_ref(library.display_name());
-        *self.library_names.entry((id, library.kind)).or_insert_with(intern)
+    pub fn symbol_of(&self, frame: FrameId) -> Option<&Symbol> {
+        self[frame].symbol.map(|symbol| &self[symbol])
     }
-}
 
-/// `a.B.c` out of a Java method's full signature, `void a.B.c(int)`.
-pub(super) fn method_name(name: &str) -> &str {
-    match name.split_once('(') {
-        Some((head, _)) => head.rsplit(' ').next().unwrap_or(head),
-        None => name,
+    /// The frame's name as its binary has it, or nothing.
+    pub fn mangled_name(&self, frame: FrameId) -> &str {
+        self.symbol_of(frame).map_or("", |symbol| &symbol.mangled)
     }
-}
 
-impl Index<FrameId> for Tables {
-    type Output = Frame;
+    pub fn is_unmapped(&self, frame: FrameId) -> bool {
+        self[self[frame].mapped].kind == ModuleKind::Unmapped
+    }
 
-    fn index(&self, id: FrameId) -> &Frame {
-        &self.frames[id]
+    /// The frames that `stacks` consist of, in order of their handles.
+    pub fn frames_in(&self, stacks: impl Iterator<Item = StackId>) -> Vec<FrameId> {
+        let mut is_used = vec![false; self.frames.len()];
+        self.stacks.reachable(stacks).for_each(|(_, _, frame)| is_used[frame.index()] = true);
+        self.frames.iter().map(|(id, _)| id).filter(|id| is_used[id.index()]).collect()
+    }
+
+    /// Why figures may be wrong, each with the name of its input.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.inputs.iter().flat_map(|input| {
+            input.warnings().into_iter().map(|it| format!("{}: {it}", input.metadata.name))
+        })
     }
 }
 
-impl Index<SymbolId> for Tables {
-    type Output = Symbol;
+macro_rules! index {
+    ($($table:ident: $handle:ty => $item:ty),*) => {$(
+        impl Index<$handle> for Tables {
+            type Output = $item;
 
-    fn index(&self, id: SymbolId) -> &Symbol {
-        &self.symbols[id]
-    }
+            fn index(&self, id: $handle) -> &$item {
+                &self.$table[id]
+            }
+        }
+    )*};
 }
 
-impl Index<NameId> for Tables {
-    type Output = str;
+index!(
+    events: EventId => Event,
+    threads: ThreadId => Thread,
+    functions: FunctionId => Function,
+    symbols: SymbolId => Symbol,
+    frames: FrameId => Frame
+);
 
-    fn index(&self, id: NameId) -> &str {
-        &self.names[id]
+impl Index<ModuleId> for Tables {
+    type Output = Module;
+
+    fn index(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index()]
     }
 }

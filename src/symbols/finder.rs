@@ -1,65 +1,68 @@
 //! Finding the files on this machine that match a binary named in a recording.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use rustc_hash::{FxHashMap, FxHashSet};
+use bstr::{BString, ByteSlice};
+use rustc_hash::FxHashMap;
+use walkdir::WalkDir;
 
-use super::KERNEL_PATH;
-use crate::binary::Elf;
-use crate::build_id::BuildId;
-use crate::sort;
-use crate::text;
+use super::identity::{Identity, unnumbered_path};
+use super::{Binary, KERNEL_PATH};
+use crate::base::build_id::BuildId;
+use crate::base::text;
+use crate::base::text::cat;
+use crate::symbols::binary::Elf;
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
-
-/// An ELF file, and where it was found.
-pub struct Binary {
-    pub elf: Elf,
-    pub path: String,
-}
 
 /// What was found for one binary.
 #[derive(Default)]
 pub(super) struct Found {
     /// The files that match, best first. A stripped one and its debug file are both here.
     pub binaries: Vec<Rc<Binary>>,
-    /// A file that lay where the binary belongs but could not be used, and why.
+    /// Why a file at the expected path was rejected, and what to do about it.
     pub refusal: Option<String>,
 }
 
 /// The places to look in.
 #[derive(Clone, Default)]
 pub struct Finder {
-    /// Whether a file of the right name will do where none has the right build id.
-    pub goes_by_name: bool,
-    symfs: Option<String>,
-    by_build_id: FxHashMap<BuildId, Vec<String>>,
-    in_symdirs: Vec<String>,
+    /// Whether to match by file name where no file has the right build id.
+    pub match_by_name: bool,
+    symfs: Option<BString>,
+    by_build_id: FxHashMap<BuildId, Vec<BString>>,
+    in_symdirs: Vec<BString>,
+    /// Those of `in_symdirs` that can be matched only by their code.
+    without_build_id: Vec<BString>,
 }
 
-fn path_text(path: &Path) -> String {
-    text::decode(path.as_os_str().as_encoded_bytes()).into_owned()
+fn path_bytes(path: &Path) -> BString {
+    path.as_os_str().as_encoded_bytes().into()
 }
 
 impl Finder {
     /// Looks for each binary under `folder` by its path, and in the folder's `build_id_list`.
     pub fn set_symfs(&mut self, folder: &Path) -> Result<()> {
         ensure!(folder.is_dir(), "--symfs {} is not a folder", folder.display());
-        let root = path_text(folder);
+        let root = path_bytes(folder);
         let list = folder.join("build_id_list");
         if list.is_file() {
-            for (number, line) in text::lines(&text::read_file(&list)?) {
-                let entry = line
-                    .split_once('=')
-                    .and_then(|(id, file)| Some((BuildId::parse(id.trim())?, file)));
+            let lines = text::read_bytes(&list)?;
+            for (number, line) in text::byte_lines(&lines).filter(|it| !text::is_comment(it.1)) {
+                let entry = line.split_once_str("=").and_then(|(id, file)| {
+                    Some((BuildId::parse(id.to_str().ok()?.trim())?, file.trim_ascii()))
+                });
                 match entry {
-                    Some((id, file)) => self
-                        .by_build_id
-                        .entry(id)
-                        .or_default()
-                        .push(format!("{root}/{}", file.trim())),
+                    Some((id, file)) => {
+                        let paths = self.by_build_id.entry(id).or_default();
+                        paths.push(cat![root, "/", file]);
+                        // The list may have been written on Windows.
+                        if file.contains(&b'\\') {
+                            paths.push(cat![root, "/", file.replace("\\", "/")]);
+                        }
+                    }
                     None => log::warn!("{}:{number}: expected `BUILD_ID=PATH`", list.display()),
                 }
             }
@@ -73,8 +76,10 @@ impl Finder {
         ensure!(folder.is_dir(), "--symdir {} is not a folder", folder.display());
         visit_binaries(folder, |Binary { elf, path }| {
             self.in_symdirs.push(path.clone());
-            if let Some(id) = elf.build_id() {
-                self.by_build_id.entry(id).or_default().push(path);
+            match elf.build_id() {
+                Some(id) => self.by_build_id.entry(id).or_default().push(path),
+                None if elf.is_debug_only() || elf.segments().is_empty() => {}
+                None => self.without_build_id.push(path),
             }
         });
         Ok(())
@@ -82,67 +87,81 @@ impl Finder {
 
     /// Whether the user named any place to look.
     pub fn has_user_folders(&self) -> bool {
-        self.symfs.is_some() || !self.by_build_id.is_empty()
+        self.symfs.is_some() || !self.in_symdirs.is_empty()
     }
 
     /// Where `path` would be under `--symfs`.
-    pub fn in_symfs(&self, path: &str) -> Option<String> {
-        Some(format!("{}/{}", self.symfs.as_ref()?, path.trim_start_matches('/')))
+    pub fn in_symfs(&self, path: &[u8]) -> Option<BString> {
+        Some(cat![self.symfs.as_ref()?, "/", path.trim_start_with(|c| c == '/')])
     }
 
     /// The file that holds the code of the binary that was mapped from `path`.
-    pub fn image(&self, path: &str, id: Option<BuildId>) -> Option<Rc<Binary>> {
-        self.find(path, id, None).binaries.into_iter().find(|binary| !binary.elf.is_debug_only())
+    pub fn image(&self, path: &[u8], id: Option<BuildId>) -> Option<Rc<Binary>> {
+        let identity = Identity { build_id: id, ..Identity::default() };
+        self.find(path, identity, None)
+            .binaries
+            .into_iter()
+            .find(|binary| !binary.elf.is_debug_only())
     }
 
-    /// Of the files with the name that `path` ends in, the one whose folders are most like its own.
-    fn namesake<'a>(&'a self, path: &'a str) -> &'a str {
-        let wanted = if path == KERNEL_PATH { "vmlinux" } else { path };
-        let likeness = |candidate: &&String| {
-            let pairs = candidate.rsplit(['/', '\\']).zip(wanted.rsplit('/'));
+    /// Among the files with the same file name as `path`, the one whose folders match it best.
+    fn with_same_name<'a>(&'a self, path: &'a [u8]) -> &'a [u8] {
+        let wanted = if path == KERNEL_PATH.as_bytes() { b"vmlinux" } else { path };
+        let likeness = |candidate: &&BString| {
+            let pairs = candidate.rsplit(|byte| b"/\\".contains(byte)).zip(wanted.rsplit_str("/"));
             pairs.take_while(|(ours, theirs)| ours == theirs).count()
         };
         let best = self.in_symdirs.iter().rev().max_by_key(likeness);
-        best.filter(|best| likeness(best) > 0).map_or(path, String::as_str)
+        best.filter(|best| likeness(best) > 0).map_or(path, |best| best)
     }
 
     /// Finds the binary that was mapped from `path`. `known` is that binary, if it is at hand.
     pub(super) fn find(
         &self,
-        path: &str,
-        expected: Option<BuildId>,
+        path: &[u8],
+        mut wanted: Identity,
         known: Option<Rc<Binary>>,
     ) -> Found {
         let open =
-            |path: &str| Elf::open(path).map(|elf| Rc::new(Binary { elf, path: path.to_owned() }));
-        let in_place = known.map_or_else(|| open(path), Ok);
-        let expected = expected.or_else(|| in_place.as_ref().ok()?.elf.build_id());
-        let check = |binary: Result<Rc<Binary>>| {
-            let show = |id: Option<BuildId>| id.map_or("none".into(), |id| id.to_string());
-            let actual = binary.as_ref().ok().map(|binary| binary.elf.build_id());
-            if let Some(actual) = actual {
-                ensure!(
-                    actual == expected,
-                    "its build id is {}, and the recording's is {}",
-                    show(actual),
-                    show(expected)
-                );
-            }
-            binary
-        };
-
+            |path: &[u8]| Elf::open(path).map(|elf| Rc::new(Binary { elf, path: path.into() }));
         let mut found = Found::default();
-        let mut consider = |path: &str, binary, is_its_place: bool| match check(binary) {
-            Ok(binary) => found.binaries.push(binary),
-            Err(error) if is_its_place && !is_absent(&error) => {
-                found.refusal.get_or_insert(format!("{path} is not used: {error:#}"));
+        let is_renamed = wanted.is_by_contents() && !text::to_path(path).exists();
+        let path = if is_renamed { unnumbered_path(path) } else { path };
+        let is_known = known.is_some();
+        let mut in_place = known.map_or_else(|| open(path), Ok);
+        if !wanted.is_by_contents() {
+            if !is_known && in_place.is_ok() && wanted.is_replaced(path) {
+                in_place = Err(std::io::Error::from(std::io::ErrorKind::NotFound).into());
+                found.refusal = Some(format!(
+                    "{} is not used: it has been replaced since the recording, which has no build id for it; pass --symfs a folder that holds the right file",
+                    path.as_bstr()
+                ));
             }
-            Err(_) => {}
+            wanted.build_id = in_place.as_ref().ok().and_then(|binary| binary.elf.build_id());
+        }
+        let expected = wanted.build_id;
+
+        let mut refusal = None;
+        let mut consider = |path: &[u8], binary: Result<Rc<Binary>>, is_its_place: bool| {
+            match binary.and_then(|it| wanted.check_contents(&it.elf).map(|()| it)) {
+                Ok(binary) => found.binaries.push(binary),
+                Err(error) if is_its_place && !is_absent(&error) => {
+                    refusal.get_or_insert(format!(
+                        "{} is not used: {error:#}; pass --symdir a folder that holds the right file", path.as_bstr()
+                    ));
+                }
+                Err(_) => {}
+            }
         };
         for candidate in expected.and_then(|id| self.by_build_id.get(&id)).into_iter().flatten() {
             consider(candidate, open(candidate), true);
         }
-        let name = path.rsplit('/').next().unwrap_or(path);
+        if wanted.code_checksum.is_some() {
+            for candidate in &self.without_build_id {
+                consider(candidate, open(candidate), false);
+            }
+        }
+        let name = path.rsplit_str("/").next().unwrap_or(path);
         for (candidate, is_its_place) in [(self.in_symfs(path), true), (self.in_symfs(name), false)]
         {
             if let Some(candidate) = candidate {
@@ -152,16 +171,17 @@ impl Finder {
         let by_id = expected
             .map(|id| id.unpadded())
             .map(|id| format!("/.build-id/{}/{}.debug", &id[..2], &id[2..]));
-        for candidate in [Some(path), by_id.as_deref()].into_iter().flatten() {
-            let candidate = format!("{SYSTEM_DEBUG_FOLDER}{candidate}");
+        for candidate in [Some(path), by_id.as_ref().map(String::as_bytes)].into_iter().flatten() {
+            let candidate = cat![SYSTEM_DEBUG_FOLDER, candidate];
             consider(&candidate, open(&candidate), false);
         }
         // A recording from another machine may name a path that means something else here.
-        let is_last_hope = expected.is_some() && !self.has_user_folders();
-        consider(path, in_place, is_last_hope);
-        if self.goes_by_name && found.binaries.is_empty() {
-            found.binaries.extend(open(self.namesake(path)));
+        let is_last_resort = wanted.is_by_contents() && !self.has_user_folders();
+        consider(path, in_place, is_last_resort);
+        if self.match_by_name && found.binaries.is_empty() {
+            found.binaries.extend(open(self.with_same_name(path)));
         }
+        found.refusal = refusal.or(found.refusal.filter(|_| found.binaries.is_empty()));
 
         let linked = found.binaries.iter().find_map(|binary| follow_debug_link(binary));
         found.binaries.extend(linked.map(Rc::new));
@@ -171,20 +191,10 @@ impl Finder {
 
 /// Calls `visit` with every ELF file under `folder`.
 pub fn visit_binaries(folder: &Path, mut visit: impl FnMut(Binary)) {
-    let (mut pending, mut seen) = (vec![folder.to_owned()], FxHashSet::default());
-    while let Some(folder) = pending.pop() {
-        // Links may lead in a circle.
-        let is_new = folder.canonicalize().is_ok_and(|real| seen.insert(real));
-        let Some(entries) = folder.read_dir().ok().filter(|_| is_new) else { continue };
-        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-        sort::ascending(&mut paths);
-        for path in paths {
-            let name = path_text(&path);
-            if path.is_dir() {
-                pending.push(path);
-            } else if let Ok(elf) = Elf::open(&name) {
-                visit(Binary { elf, path: name });
-            }
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().flatten() {
+        let path = path_bytes(entry.path());
+        if let Ok(elf) = Elf::open(&path) {
+            visit(Binary { elf, path });
         }
     }
 }
@@ -198,11 +208,10 @@ fn is_absent(error: &anyhow::Error) -> bool {
 /// Looks where GDB does: beside the binary, in `.debug` there, and under the system's debug folder.
 fn follow_debug_link(binary: &Binary) -> Option<Binary> {
     let (name, crc) = binary.elf.debug_link()?;
-    let folder = binary.path.rsplit_once(['/', '\\']).map_or(".", |(folder, _)| folder);
-    [folder.to_owned(), format!("{folder}/.debug"), format!("{SYSTEM_DEBUG_FOLDER}{folder}")]
-        .iter()
-        .find_map(|folder| {
-            let path = format!("{folder}/{name}");
+    let folder = binary.path.rfind_byteset("/\\").map_or(&b"."[..], |end| &binary.path[..end]);
+    [folder.into(), cat![folder, "/.debug"], cat![SYSTEM_DEBUG_FOLDER, folder]].iter().find_map(
+        |folder| {
+            let path = cat![folder, "/", name];
             let elf = Elf::open(&path).ok()?;
             let matches = match binary.elf.build_id() {
                 Some(id) => elf.build_id() == Some(id),
@@ -213,5 +222,6 @@ fn follow_debug_link(binary: &Binary) -> Option<Binary> {
                 }
             };
             matches.then_some(Binary { elf, path })
-        })
+        },
+    )
 }

@@ -4,13 +4,16 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use bstr::{BString, ByteSlice};
+
 use super::Binary;
 use super::finder::Found;
-use crate::binary::{LineTable, Symbol, SymbolTable};
-use crate::build_id::BuildId;
-use crate::perfdata::FileKind;
+use super::segments::MappedSegments;
+use crate::base::build_id::BuildId;
+use crate::formats::perfdata::FileKind;
+use crate::symbols::binary::{Elf, LineTable, Symbol, SymbolTable};
 
-/// One point at which both the address and the position of a file's code are known.
+/// Relates a file's virtual addresses to its offsets, by one point where both are known.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout {
     pub min_vaddr: u64,
@@ -19,11 +22,25 @@ pub struct Layout {
     pub offset: Option<u64>,
 }
 
+impl Layout {
+    pub const IDENTITY: Layout = Layout { min_vaddr: 0, offset: Some(0) };
+
+    pub(super) fn of(elf: &Elf) -> Layout {
+        let first = elf.code_segments().min_by_key(|it| it.vaddr);
+        first.map_or(Layout::IDENTITY, |it| Layout { min_vaddr: it.vaddr, offset: Some(it.offset) })
+    }
+}
+
 /// An executable, shared library, dex file, JIT image, the kernel or one of its modules.
 pub struct Library {
-    pub path: String,
+    pub path: BString,
     pub kind: FileKind,
     pub build_id: Option<BuildId>,
+    /// Identifies a binary that has no build id.
+    pub code_checksum: Option<u32>,
+    /// Of the first mapping that has one.
+    pub(super) inode: Option<u64>,
+    pub(super) segments: MappedSegments,
     /// Where the dex files begin, in a file of kind [`FileKind::Dex`].
     pub dex_offsets: Vec<u64>,
     /// The symbols that the recording holds: length and name by start.
@@ -38,11 +55,14 @@ pub struct Library {
 }
 
 impl Library {
-    pub(super) fn new(path: &str, kind: FileKind, build_id: Option<BuildId>) -> Library {
+    pub(super) fn new(path: &[u8], kind: FileKind, build_id: Option<BuildId>) -> Library {
         Library {
-            path: path.to_owned(),
+            path: path.into(),
             kind,
             build_id,
+            code_checksum: None,
+            inode: None,
+            segments: MappedSegments::default(),
             dex_offsets: Vec::new(),
             recorded: BTreeMap::new(),
             known_binary: None,
@@ -53,20 +73,20 @@ impl Library {
         }
     }
 
-    pub fn file_name(&self) -> &str {
-        self.path.rsplit(['/', '\\']).next().unwrap_or(&self.path)
+    pub fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or(&self.path)
     }
 
-    /// What reports call it. Each batch of JIT code is a file of its own, and they go by one name.
-    pub fn display_name(&self) -> &str {
-        self.jit_cache_name().unwrap_or(&self.path)
+    /// Its name in reports. Each batch of JIT code is a separate file, but all share one name.
+    pub fn display_name(&self) -> &[u8] {
+        self.jit_cache_name().map_or(&self.path, str::as_bytes)
     }
 
     fn jit_cache_name(&self) -> Option<&'static str> {
         [("_jit_app_cache:", "[JIT app cache]"), ("_jit_zygote_cache:", "[JIT zygote cache]")]
             .into_iter()
             .find_map(|(mark, name)| {
-                (self.kind == FileKind::Elf && self.path.contains(mark)).then_some(name)
+                (self.kind == FileKind::Elf && self.path.contains_str(mark)).then_some(name)
             })
     }
 
@@ -74,13 +94,13 @@ impl Library {
     pub fn is_jit_code(&self) -> bool {
         // Old recordings kept each batch in a temporary file.
         self.jit_cache_name().is_some()
-            || self.kind == FileKind::Elf && self.file_name().starts_with("TemporaryFile")
+            || self.kind == FileKind::Elf && self.file_name().starts_with_str("TemporaryFile")
     }
 
     /// Whether its symbols are Java methods: interpreted, or compiled at or before run time.
     pub fn is_java(&self) -> bool {
         let is_compiled_ahead =
-            [".odex", ".oat", ".dex"].iter().any(|ending| self.path.ends_with(ending));
+            [".odex", ".oat", ".dex"].iter().any(|ending| self.path.ends_with_str(ending));
         self.kind == FileKind::Dex || self.is_jit_code() || is_compiled_ahead
     }
 
@@ -91,21 +111,22 @@ impl Library {
             && self.known_binary.is_none()
             && ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
                 .iter()
-                .any(|it| self.path.starts_with(it))
+                .any(|it| self.path.starts_with_str(it))
     }
 
     pub fn add_symbol(&mut self, start: u64, len: u64, name: impl Into<Vec<u8>>) {
         let mut name = name.into();
-        name.truncate(crate::text::MAX_NAME_LEN);
+        name.truncate(crate::base::text::MAX_NAME_LEN);
         self.recorded.insert(start, (len, name.into()));
     }
 
-    /// Gives the symbols of a file that is no ELF file, such as a JIT's map or a dex file.
+    /// Sets the symbols of a file that is not ELF, such as a perf map or a dex file.
     pub fn set_symbols(&mut self, table: SymbolTable) {
         self.table = Rc::new(table).into();
     }
 
     /// Notes that a dex file begins at `offset`.
+    #[cfg_attr(not(perf_events), allow(dead_code))]
     pub fn add_dex_file(&mut self, offset: u64) {
         if let Err(place) = self.dex_offsets.binary_search(&offset) {
             self.dex_offsets.insert(place, offset);
@@ -114,11 +135,23 @@ impl Library {
         }
     }
 
-    /// Gives the binary, for one that cannot be opened by its path: the vDSO, a deleted file, or
-    /// one in another mount namespace.
+    /// Sets the binary where it cannot be opened by path: the vDSO, a deleted file, or one in
+    /// another mount namespace.
     pub fn set_binary(&mut self, binary: Binary) {
         self.known_binary = Some(Rc::new(binary));
         self.found.take();
+        self.table.take();
+    }
+
+    /// Stops using the binary, whose bytes have changed since it was mapped.
+    #[cfg_attr(not(perf_events), allow(dead_code))]
+    pub fn forget_binary(&mut self) {
+        if let Some(binary) = self.known_binary.take() {
+            self.layout.get_or_init(|| Layout::of(&binary.elf));
+        }
+        self.found = Found::default().into();
+        self.table.take();
+        self.lines.take();
     }
 
     pub fn set_layout(&mut self, layout: Layout) {

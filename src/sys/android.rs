@@ -29,12 +29,22 @@ pub struct Limits {
 
 /// Runs one of the system's programs, and gives what it prints.
 pub fn ask(program: &str, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
+    let mut command = Command::new(program);
+    // This also rules out `posix_spawn`, which on x86_64 dies of an app's seccomp filter.
+    system::unblock_signals_in(&mut command);
+    let output = command.args(arguments).stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run {program}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     let complaint = complaint.lines().next().unwrap_or("no reason given");
     ensure!(output.status.success(), "{program} failed ({complaint})");
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The uid of a user, given by name or by number. Android's names, such as `shell` and `u0_a123`,
+/// are in no file; only bionic knows them.
+pub fn uid_of_user(user: &str) -> Option<u32> {
+    let id = if Android::is_present() { "/system/bin/id" } else { "id" };
+    user.parse().ok().or_else(|| ask(id, &["-u", "--", user]).ok()?.parse().ok())
 }
 
 fn seconds_since_1970() -> u64 {

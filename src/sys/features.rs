@@ -4,8 +4,8 @@
 use std::io::ErrorKind;
 
 use super::{PerfFd, Scope, system};
-use crate::arch::Arch;
-use crate::perfdata::{Attr, AttrFlags, SampleType, event_type};
+use crate::base::arch::Arch;
+use crate::formats::perfdata::{Attr, AttrFlags, SampleType, event_type};
 
 /// Something that not every kernel has, or allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,12 +4,19 @@ pub mod android;
 pub mod bpf;
 pub mod devfreq;
 mod features;
+#[cfg(target_env = "musl")]
+mod isatty;
 mod limits;
 pub mod logd;
 mod perf;
 mod probes;
 pub mod procfs;
 mod ring;
+#[cfg(all(
+    target_env = "musl",
+    any(target_arch = "aarch64", target_arch = "arm", target_arch = "x86_64")
+))]
+mod seccomp;
 mod setting;
 mod signals;
 pub mod system;

@@ -10,7 +10,7 @@ use perf_event_open_sys as kernel;
 
 use super::bpf::Program;
 use super::check;
-use crate::perfdata::Attr;
+use crate::formats::perfdata::Attr;
 
 /// Whose events are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

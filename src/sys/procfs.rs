@@ -4,6 +4,8 @@
 use std::path::Path;
 use std::{fs, io};
 
+use bstr::{BString, ByteSlice, ByteVec};
+
 /// The ids of all processes, in order.
 pub fn processes() -> Vec<u32> {
     numbered_entries(Path::new("/proc"))
@@ -23,21 +25,41 @@ pub fn numbered_entries(folder: &Path) -> Vec<u32> {
     ids
 }
 
+fn read_bytes(tid: u32, file: &str) -> io::Result<Vec<u8>> {
+    fs::read(format!("/proc/{tid}/{file}"))
+}
+
 fn read(tid: u32, file: &str) -> io::Result<String> {
-    Ok(crate::text::decode(&fs::read(format!("/proc/{tid}/{file}"))?).into_owned())
+    Ok(read_bytes(tid, file)?.into_string_lossy())
+}
+
+/// A thread through which `/proc` shows the memory, root and program of process `pid`. The main
+/// thread no longer does once it has exited.
+pub fn live_thread(pid: u32) -> u32 {
+    if is_alive(pid) {
+        return pid;
+    }
+    threads(pid).into_iter().find(|&tid| is_alive(tid)).unwrap_or(pid)
+}
+
+fn read_of_process(pid: u32, file: &str) -> io::Result<Vec<u8>> {
+    match read_bytes(pid, file) {
+        Ok(text) if !text.is_empty() => Ok(text),
+        _ => read_bytes(live_thread(pid), file),
+    }
 }
 
 /// A thread's name, of at most 15 bytes.
-pub fn comm(tid: u32) -> Option<String> {
-    read(tid, "comm").ok()?.strip_suffix('\n').map(str::to_owned)
+pub fn comm(tid: u32) -> Option<BString> {
+    read_bytes(tid, "comm").ok()?.strip_suffix(b"\n").map(BString::from)
 }
 
 /// A process's whole name: its first argument without the folder, which for an app is its package.
 /// Kernel threads and zombies have none.
-pub fn process_name(pid: u32) -> Option<String> {
-    let command_line = read(pid, "cmdline").ok()?;
-    let name = command_line.split('\0').next()?.rsplit('/').next()?;
-    (!name.is_empty()).then(|| name.to_owned())
+pub fn process_name(pid: u32) -> Option<BString> {
+    let command_line = read_of_process(pid, "cmdline").ok()?;
+    let name = command_line.split_str("\0").next()?.rsplit_str("/").next()?;
+    (!name.is_empty()).then(|| name.into())
 }
 
 /// The first word of a line in a thread's `status`.
@@ -62,6 +84,50 @@ pub fn is_alive(tid: u32) -> bool {
     status(tid, "State").is_some_and(|state| state != "Z" && state != "X")
 }
 
+/// How often a thread has left the CPU.
+pub fn switch_count(tid: u32) -> Option<u64> {
+    let status = read(tid, "status").ok()?;
+    let counts = status.lines().filter_map(|line| line.split_once("voluntary_ctxt_switches:"));
+    counts.map(|(_, count)| count.trim().parse::<u64>().ok()).sum()
+}
+
+/// A thread's `stat` from its third field on, which is the first after the name.
+fn stat(tid: u32) -> Option<Vec<String>> {
+    let stat = read(tid, &format!("task/{tid}/stat")).ok()?;
+    Some(stat.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
+}
+
+/// Whether a thread has certainly been on a CPU, unless it is gone.
+pub fn has_run(tid: u32) -> Option<bool> {
+    let has_ticks = || Some(stat(tid)?.get(11..13)?.iter().any(|ticks| ticks != "0"));
+    Some(switch_count(tid)? > 0 || has_ticks()?)
+}
+
+/// A user thread that waits, or is stopped.
+pub struct Blocked {
+    pub is_interruptible: bool,
+    /// Where it last ran.
+    pub cpu: u32,
+}
+
+pub fn blocked(tid: u32) -> Option<Blocked> {
+    const PF_KTHREAD: u64 = 0x20_0000;
+    let stat = stat(tid)?;
+    let (state, flags, cpu) = (stat.first()?, stat.get(6)?, stat.get(36)?);
+    let is_blocked = !matches!(&**state, "R" | "Z" | "X");
+    (is_blocked && flags.parse::<u64>().ok()? & PF_KTHREAD == 0)
+        .then_some(Blocked { is_interruptible: state == "S", cpu: cpu.parse().ok()? })
+}
+
+/// The user stack pointer and address of a blocked thread, if we may trace it. It is not woken.
+pub fn blocked_at(tid: u32) -> Option<(u64, u64)> {
+    let line = read(tid, "syscall").ok()?;
+    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    let mut words = line.split_whitespace().rev();
+    let (pc, sp) = (hex(words.next()?)?, hex(words.next()?)?);
+    (sp != 0).then_some((sp, pc))
+}
+
 /// One line of `/proc/PID/maps`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Map {
@@ -75,7 +141,7 @@ pub struct Map {
     pub device: (u32, u32),
     pub inode: u64,
     /// A path, a name such as `[vdso]`, or nothing.
-    pub name: String,
+    pub name: BString,
 }
 
 impl Map {
@@ -83,13 +149,14 @@ impl Map {
         self.protection & libc::PROT_EXEC as u32 != 0
     }
 
-    fn parse(line: &str) -> Option<Map> {
+    fn parse(line: &[u8]) -> Option<Map> {
         let hex = |text| u64::from_str_radix(text, 16).ok();
-        let mut fields = line.splitn(6, ' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let permissions = fields.next()?;
-        let offset = hex(fields.next()?)?;
-        let (major, minor) = fields.next()?.split_once(':')?;
+        let mut fields = line.splitn_str(6, " ");
+        let mut word = || fields.next()?.to_str().ok();
+        let (start, end) = word()?.split_once('-')?;
+        let permissions = word()?;
+        let offset = hex(word()?)?;
+        let (major, minor) = word()?.split_once(':')?;
         let bits = [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)];
         let granted = bits.into_iter().filter(|&(letter, _)| permissions.contains(letter));
         Some(Map {
@@ -99,26 +166,41 @@ impl Map {
             is_shared: permissions.ends_with('s'),
             offset,
             device: (hex(major)? as u32, hex(minor)? as u32),
-            inode: fields.next()?.parse().ok()?,
-            name: fields.next().unwrap_or_default().trim_start().to_owned(),
+            inode: word()?.parse().ok()?,
+            name: fields.next().unwrap_or_default().trim_ascii_start().into(),
         })
     }
 }
 
 /// A process's mappings, in order of address.
 pub fn maps(pid: u32) -> io::Result<Vec<Map>> {
-    Ok(read(pid, "maps")?.lines().filter_map(Map::parse).collect())
+    Ok(read_of_process(pid, "maps")?.lines().filter_map(Map::parse).collect())
 }
 
 /// Fills `bytes` from a process's memory, without stopping it.
 pub fn read_memory(pid: u32, address: u64, bytes: &mut [u8]) -> io::Result<()> {
-    let fault = || io::Error::from_raw_os_error(libc::EFAULT);
-    let address = usize::try_from(address).map_err(|_| fault())?;
+    let count = match read_thread_memory(pid, address, bytes) {
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
+            read_thread_memory(live_thread(pid), address, bytes)
+        }
+        count => count,
+    };
+    if count? == bytes.len() { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
+}
+
+/// Reads a thread's memory up to the first page that it cannot, and returns how many bytes that is.
+pub fn read_some_memory(tid: u32, address: u64, bytes: &mut [u8]) -> usize {
+    read_thread_memory(tid, address, bytes).unwrap_or(0)
+}
+
+fn read_thread_memory(tid: u32, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    let address =
+        usize::try_from(address).map_err(|_| io::Error::from_raw_os_error(libc::EFAULT))?;
     let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let theirs = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
     // SAFETY: the kernel writes only within `bytes`, and checks the other process's range.
-    let count = super::check(unsafe { libc::process_vm_readv(pid as _, &ours, 1, &theirs, 1, 0) })?;
-    if count as usize == bytes.len() { Ok(()) } else { Err(fault()) }
+    let count = super::check(unsafe { libc::process_vm_readv(tid as _, &ours, 1, &theirs, 1, 0) })?;
+    Ok(count as usize)
 }
 
 #[cfg(test)]
@@ -127,8 +209,8 @@ mod tests {
 
     #[test]
     fn a_path_keeps_its_spaces() {
-        let map = Map::parse("1000-3000 r-xp 0000a000 fe:01 42       /a b (deleted)").unwrap();
-        let name = "/a b (deleted)".to_owned();
+        let map = Map::parse(b"1000-3000 r-xp 0000a000 fe:01 42       /a b (deleted)").unwrap();
+        let name = "/a b (deleted)".into();
         let (start, end, offset, device) = (0x1000, 0x3000, 0xa000, (0xfe, 1));
         let expected =
             Map { start, end, protection: 5, is_shared: false, offset, device, inode: 42, name };

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::{PerfFd, Scope, system};
-use crate::perfdata::{Attr, AttrFlags, RecordHeader, SampleId, event_type};
+use crate::formats::perfdata::{Attr, AttrFlags, RecordHeader, SampleId, event_type};
 
 /// Where the first page has the count of bytes ever written, and of those ever read.
 const HEAD_OFFSET: usize = 1024;
@@ -171,8 +171,7 @@ impl Ring {
         let attr = Attr { flags: self.attr.flags | AttrFlags::COMM, ..self.attr };
         let witness = PerfFd::open(&attr, Scope::CALLER, Some(self.cpu), None)?;
         witness.set_output(&self.owner)?;
-        // SAFETY: the name ends in a NUL.
-        super::check(unsafe { libc::prctl(libc::PR_SET_NAME, c"drained".as_ptr()) }).map(drop)
+        Ok(rustix::thread::set_name(c"drained")?)
     }
 }
 

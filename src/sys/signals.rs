@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
 
 use super::check;
 
@@ -59,8 +61,7 @@ impl Signals {
     pub fn stop_when_readable(&self, file: File) -> io::Result<()> {
         let watch = move || {
             while wait_readable(&[file.as_fd()], None).is_ok_and(|ready| !ready[0]) {}
-            // SAFETY: it takes no pointer.
-            unsafe { libc::kill(libc::getpid(), SIGTERM) };
+            let _ = kill_process(getpid(), Signal::TERM);
         };
         std::thread::Builder::new().spawn(watch).map(drop)
     }
@@ -107,29 +108,23 @@ fn is_ignored(signal: c_int) -> bool {
 
 /// Has the kernel ask us to stop when our parent ends. SIGHUP would not do under `nohup`.
 pub fn exit_with_parent() {
-    // SAFETY: this request takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, SIGTERM as libc::c_ulong) };
+    let _ = set_parent_process_death_signal(Some(Signal::TERM));
 }
 
 /// Waits until one of `fds` is readable or closed, or for `timeout`, and says which are.
 pub fn wait_readable(fds: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
-    let watch =
-        |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    let mut watched: Vec<_> = fds.iter().map(watch).collect();
-    let timeout = timeout.map(|time| libc::timespec {
+    let mut watched = Vec::from_iter(fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)));
+    let timeout = timeout.map(|time| Timespec {
         tv_sec: time.as_secs().min(i32::MAX as u64) as _,
         tv_nsec: time.subsec_nanos() as _,
     });
-    let timeout = timeout.as_ref().map_or(null(), std::ptr::from_ref);
-    // SAFETY: the count is that of `watched`, and the timeout is null or outlives the call.
-    match check(unsafe { libc::ppoll(watched.as_mut_ptr(), watched.len() as _, timeout, null()) }) {
-        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
-        _ => Ok(watched.iter().map(|fd| fd.revents != 0).collect()),
+    match poll(&mut watched, timeout.as_ref()) {
+        Err(error) if error != rustix::io::Errno::INTR => Err(error.into()),
+        _ => Ok(watched.iter().map(|fd| !fd.revents().is_empty()).collect()),
     }
 }
 
 /// Makes reads and writes of `fd` fail rather than wait.
 pub fn set_nonblocking(fd: BorrowedFd) -> io::Result<()> {
-    // SAFETY: the request takes no pointer.
-    check(unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) }).map(drop)
+    Ok(rustix::fs::fcntl_setfl(fd, rustix::fs::OFlags::NONBLOCK)?)
 }

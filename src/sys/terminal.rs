@@ -1,18 +1,25 @@
 //! The whole terminal as a screen to draw on, with keys read one by one.
+//!
+//! crossterm only draws. Its raw mode would keep Ctrl-C from the command that is being profiled, and
+//! its reader of keys spins once the terminal has hung up.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use libc::{STDIN_FILENO, STDOUT_FILENO, termios};
+use bstr::BString;
+use crossterm::cursor::{Hide, MoveTo, Show};
+use crossterm::style::{Attribute, Print, SetAttribute};
+use crossterm::terminal::{
+    Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
+};
+use crossterm::{execute, queue};
+use libc::{STDIN_FILENO, termios};
+use rustix::process::{Signal, kill_current_process_group};
 
 use super::wait_readable;
-use crate::text;
-
-/// The alternate screen, with no cursor and no wrapping; and back.
-const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
-const LEAVE: &str = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l";
+use crate::base::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
@@ -50,7 +57,7 @@ impl Terminal {
         // The binaries for phones abort on a panic, and so drop nothing.
         let report_panic = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            switch(saved.as_ref(), LEAVE);
+            leave(saved.as_ref());
             report_panic(panic);
         }));
         let terminal = Terminal { keyboard: input.zip(saved) };
@@ -66,20 +73,16 @@ impl Terminal {
             settings.c_cc[libc::VSUSP] = 0;
             settings
         });
-        switch(key_by_key.as_ref(), ENTER);
-    }
-
-    fn leave(&self) {
-        switch(self.keyboard.as_ref().map(|(_, saved)| saved), LEAVE);
+        configure(key_by_key.as_ref());
+        let _ = execute!(io::stdout(), EnterAlternateScreen, Hide, DisableLineWrap);
     }
 
     /// The columns and rows.
     pub fn size(&self) -> (usize, usize) {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: the kernel writes one `winsize`.
-        unsafe { libc::ioctl(STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
+        let size = rustix::termios::tcgetwinsize(io::stdout()).map(|it| (it.ws_col, it.ws_row));
+        let (columns, rows) = size.unwrap_or_default();
         let or = |known: u16, usual| if known == 0 { usual } else { usize::from(known) };
-        (or(size.ws_col, 80), or(size.ws_row, 24))
+        (or(columns, 80), or(rows, 24))
     }
 
     /// Is readable when there are keys.
@@ -97,47 +100,54 @@ impl Terminal {
         let len = (&*input).read(&mut bytes).ok().filter(|&len| len > 0)?;
         let keys = parse_keys(&String::from_utf8_lossy(&bytes[..len]));
         if keys.contains(&Key::Suspend) {
-            self.leave();
-            // SAFETY: it takes no pointer. Like the terminal itself, it stops the whole job.
-            unsafe { libc::kill(0, libc::SIGTSTP) };
+            leave(self.keyboard.as_ref().map(|(_, saved)| saved));
+            // Like the terminal itself, stop the whole job.
+            let _ = kill_current_process_group(Signal::TSTP);
             self.enter();
         }
         Some(keys)
     }
 
     /// Replaces the screen with as much of `lines` as fits, with one of them in reverse video.
-    pub fn draw(&self, lines: &[String], marked: Option<usize>) -> io::Result<()> {
+    pub fn draw(&self, lines: &[BString], marked: Option<usize>) -> io::Result<()> {
         let (width, height) = self.size();
-        let mut screen = String::new();
+        let mut screen = Vec::new();
         for row in 0..height {
-            let video = if marked == Some(row) { 7 } else { 0 };
-            screen += &format!("\x1b[{};1H\x1b[0m\x1b[K\x1b[{video}m", row + 1);
+            let video = if marked == Some(row) { Attribute::Reverse } else { Attribute::Reset };
+            queue!(screen, MoveTo(0, row as u16), SetAttribute(Attribute::Reset))?;
             // A profiled program chooses its own names, and must not steer the terminal.
-            let harmless = |c: char| if c.is_control() || text::is_raw_byte(c) { '?' } else { c };
-            screen.extend(lines.get(row).map_or("", |line| line).chars().take(width).map(harmless));
+            let line = lines.get(row).map(|it| text::harmless(it).replace(['\n', '\t'], "?"));
+            let line = String::from_iter(line.unwrap_or_default().chars().take(width));
+            queue!(screen, Clear(ClearType::UntilNewLine), SetAttribute(video), Print(line))?;
         }
-        send(&screen)
+        io::stdout().write_all(&screen).and_then(|()| io::stdout().flush())
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.leave();
+        leave(self.keyboard.as_ref().map(|(_, saved)| saved));
     }
 }
 
-fn send(text: &str) -> io::Result<()> {
-    let mut out = io::stdout();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush())
+/// This fails only if the terminal is gone.
+fn leave(saved: Option<&termios>) {
+    configure(saved);
+    let _ = execute!(
+        io::stdout(),
+        SetAttribute(Attribute::Reset),
+        EnableLineWrap,
+        Show,
+        LeaveAlternateScreen
+    );
 }
 
-/// This fails only if the terminal is gone.
-fn switch(settings: Option<&termios>, sequence: &str) {
+/// Not through rustix, which asks by an ioctl that Android's policy denies.
+fn configure(settings: Option<&termios>) {
     if let Some(settings) = settings {
         // SAFETY: the call reads one `termios`.
         unsafe { libc::tcsetattr(STDIN_FILENO, libc::TCSANOW, settings) };
     }
-    let _ = send(sequence);
 }
 
 fn parse_keys(typed: &str) -> Vec<Key> {

@@ -9,6 +9,8 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
+use bstr::{BString, ByteSlice};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::{Signals, check};
 
@@ -17,8 +19,8 @@ use super::{Signals, check};
 /// It never outlives us: dropping this kills it, and so does our death. The kernel ties the latter
 /// to the thread that forked, so fork from the main one.
 pub struct Workload {
-    pid: libc::pid_t,
-    program: String,
+    pid: Pid,
+    program: BString,
     /// A byte sent here lets the child go on.
     gate: PipeWriter,
     /// Closes when the exec succeeds, and otherwise carries its `errno`.
@@ -29,7 +31,7 @@ pub struct Workload {
 impl Workload {
     /// Forks the child for `command`, a program and its arguments.
     pub fn fork(command: &[OsString], signals: &Signals) -> Result<Workload> {
-        let program = command.first().context("no command to run")?.to_string_lossy().into_owned();
+        let program = command.first().context("no command to run")?.as_bytes().into();
         let arguments = command.iter().map(|argument| CString::new(argument.as_bytes()));
         let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
         let mut argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
@@ -39,7 +41,7 @@ impl Workload {
 
         // SAFETY: the child makes only system calls, and leaves by exec or `_exit`.
         let pid = check(unsafe { libc::fork() }).context("cannot fork")?;
-        if pid != 0 {
+        if let Some(pid) = Pid::from_raw(pid) {
             return Ok(Workload { pid, program, gate, exec_error, status: None });
         }
         // SAFETY: `argv` is a null-ended array of C strings. `gate` is never used or dropped again.
@@ -58,12 +60,12 @@ impl Workload {
     }
 
     pub fn pid(&self) -> u32 {
-        self.pid as u32
+        self.pid.as_raw_pid() as u32
     }
 
     /// The program's name without its folder, which the thread will have once it runs.
-    pub fn name(&self) -> &str {
-        self.program.rsplit('/').next().unwrap_or_default()
+    pub fn name(&self) -> &[u8] {
+        self.program.rsplit_str("/").next().unwrap_or_default()
     }
 
     /// Lets the command run, and returns once it does.
@@ -73,33 +75,31 @@ impl Workload {
         let mut errno = [0; 4];
         if self.exec_error.read_exact(&mut errno).is_ok() {
             let error = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
-            bail!("cannot run '{program}': {error}{}", likely_slip(program).unwrap_or_default());
+            let slip = likely_slip(&program.to_str_lossy()).unwrap_or_default();
+            bail!("cannot run '{program}': {error}{slip}");
         }
         Ok(())
     }
 
     /// How the command ended, if it has. Does not wait.
     pub fn status(&mut self) -> Option<ExitStatus> {
-        self.reap(libc::WNOHANG)
+        self.reap(WaitOptions::NOHANG)
     }
 
     /// Kills the command if it still runs. Gives its status if it had ended by itself.
     pub fn stop(&mut self) -> Option<ExitStatus> {
         let own_end = self.status();
-        if own_end.is_none() {
-            // SAFETY: it takes no pointer, and the pid is our child's until we reap it.
-            if unsafe { libc::kill(self.pid, libc::SIGKILL) } == 0 {
-                self.reap(0);
-            }
+        if own_end.is_none() && kill_process(self.pid, Signal::KILL).is_ok() {
+            self.reap(WaitOptions::empty());
         }
         own_end
     }
 
-    fn reap(&mut self, options: libc::c_int) -> Option<ExitStatus> {
-        let mut raw = 0;
-        // SAFETY: the kernel writes one integer to `raw`.
-        if self.status.is_none() && unsafe { libc::waitpid(self.pid, &mut raw, options) } > 0 {
-            self.status = Some(ExitStatus::from_raw(raw));
+    fn reap(&mut self, options: WaitOptions) -> Option<ExitStatus> {
+        if self.status.is_none()
+            && let Ok(Some((_, status))) = waitpid(Some(self.pid), options)
+        {
+            self.status = Some(ExitStatus::from_raw(status.as_raw()));
         }
         self.status
     }

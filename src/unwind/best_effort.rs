@@ -1,13 +1,13 @@
-//! Unwinding for whole stacks: by the tables where there are any, and else by the calling
-//! convention. A frame that no table vouches for must return to just after a call.
+//! The default unwinder: unwind tables where there are any, and else the calling convention. A
+//! frame found without a table must return to just after a call instruction.
 
 use super::code::{self, Call};
 use super::machine::{Frame, Stack, THUMB_FP};
 use super::rule::{Popped, Rule, Value};
 use super::sites::{Info, RuleId, Site, Sites, Stop};
 use super::{Chain, Ending};
-use crate::arch::Arch;
-use crate::binary::Symbol;
+use crate::base::arch::Arch;
+use crate::symbols::binary::Symbol;
 
 pub fn walk(frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -> Ending {
     let mut walk = Walk { frame, stop: Stop::Interrupted, is_sp_exact: true, stack, sites };
@@ -21,7 +21,7 @@ pub fn walk(frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -
 struct Walk<'a, 'b> {
     frame: Frame,
     stop: Stop,
-    /// On ARM a frame pointer does not tell where its frame ends.
+    /// False after an ARM frame record, which does not give the frame's size.
     is_sp_exact: bool,
     stack: &'a Stack<'a>,
     sites: &'a mut Sites<'b>,
@@ -31,7 +31,7 @@ impl<'b> Walk<'_, 'b> {
     fn follow(&mut self, chain: &mut Chain) -> Ending {
         let (pc, sp) = (self.frame.pc(), self.frame.sp());
         chain.push(pc, sp);
-        if code::is_newborn(&self.frame, || self.sites.code(pc)) {
+        if code::is_clone_child(&self.frame, || self.sites.code(pc)) {
             return Ending::FirstFrame;
         }
         let Some(mut site) = self.sites.get(pc, self.stop) else { return Ending::NoMapping(pc) };
@@ -120,8 +120,8 @@ impl<'b> Walk<'_, 'b> {
         self.sites.get(address, Stop::Called).filter(|site| site.may_be_returned_to)
     }
 
-    /// The caller, by the two words that the frame pointer points at. The error is there if they
-    /// may well be right, but lie beyond the copy.
+    /// The caller, from the frame record that the frame pointer points at. Fails if the record is
+    /// plausible but lies beyond the stack copy.
     fn by_frame_record(&mut self) -> Result<(Frame, Site), Option<Ending>> {
         const LARGEST_LIKELY_FRAME: u64 = 64 << 10;
         let (abi, word) = (self.frame.abi, self.stack.word_size);
@@ -192,8 +192,8 @@ impl<'b> Walk<'_, 'b> {
         is_genuine.then_some((caller, site))
     }
 
-    /// Whether the x86 call before `return_address` can have led to the function around `pc`. The
-    /// word at the stack pointer may as well be left over from an earlier call.
+    /// Whether the x86 call before `return_address` can have called the function that contains
+    /// `pc`. The word at the stack pointer may be stale, from an earlier call.
     fn may_have_called(&mut self, return_address: u64, pc: u64) -> bool {
         let Some(Call::Relative(distance)) =
             self.sites.code(return_address).and_then(|it| it.call())
@@ -214,7 +214,7 @@ impl<'b> Walk<'_, 'b> {
         }
     }
 
-    /// The function around `address`, and the address at which it begins.
+    /// The function that contains `address`, and its start address.
     fn function_at(&self, address: u64) -> Option<(u64, Symbol<'b>)> {
         let location = self.sites.libraries.locate(self.sites.space.find(address)?, address);
         let symbol = location.symbol?;

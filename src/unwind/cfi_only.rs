@@ -1,7 +1,7 @@
-//! Unwinding with the results of Android's simpleperf, frame for frame.
+//! Unwinding that matches upstream's results, frame for frame.
 //!
-//! Where the tables fail, it supposes that the function has only just been called. The frame that
-//! this gives is kept if the tables then lead on from it.
+//! Where the tables fail, it assumes that the pc is at a function's entry. The resulting frame is
+//! kept if the tables can unwind it in turn.
 
 use super::machine::{Frame, Stack};
 use super::rule::Popped;
@@ -19,7 +19,7 @@ pub fn walk(frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -
 }
 
 fn follow(mut frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -> Ending {
-    // The failure that the current frame is a guess around.
+    // The failure that was skipped by guessing the current frame.
     let mut guessed_past = None;
     while chain.len() < MAX_FRAMES {
         let (pc, sp) = (frame.pc(), frame.sp());
@@ -29,7 +29,7 @@ fn follow(mut frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain)
             Some(Info::Rule(rule) | Info::Likely(rule)) => {
                 sites.rule(rule).apply(&mut frame, stack, Popped::Fail)
             }
-            // The error from looking in the DWARF tables first is left standing.
+            // As upstream does, report the error of the DWARF lookup, which came first.
             Some(Info::CantUnwind) if sites.image(pc).is_some_and(|it| it.0.has_dwarf()) => {
                 return Ending::NoUnwindInfo;
             }

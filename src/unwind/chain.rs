@@ -1,6 +1,4 @@
-//! What unwinding gives: the frames, and why there are no more.
-
-use super::joiner::Gap;
+//! The result of unwinding: the frames, and why they end.
 
 /// The frames of one sample, innermost first. Reuse one, and unwinding does not allocate.
 #[derive(Clone, Debug, Default)]
@@ -9,15 +7,23 @@ pub struct Chain {
     pub ips: Vec<u64>,
     /// Each frame's stack pointer.
     pub sps: Vec<u64>,
-    /// What the joiner calls this chain's missing callers.
+    /// The joiner's handle for this chain's missing callers.
     pub(super) gap: Option<Gap>,
+}
+
+/// The unknown callers of a cut chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// The activation of the chain's outermost frame.
+    pub(super) activation: u32,
+    pub(super) time: u64,
 }
 
 impl Chain {
     /// About as many frames as one sample record has room for.
     pub(super) const MAX_LEN: usize = 8000;
 
-    /// The callers that the joiner could not add yet.
+    /// The callers that the joiner has not added.
     pub fn gap(&self) -> Option<Gap> {
         self.gap
     }
@@ -50,7 +56,7 @@ pub enum Ending {
     FirstFrame,
     /// The next frame needs the word at this address, which is not in the copy of the stack.
     OutOfStack(u64),
-    /// The binary does not say how to leave the last frame.
+    /// The binary has no unwind information for the last frame.
     NoUnwindInfo,
     /// No code is known at this address.
     NoMapping(u64),

@@ -1,8 +1,8 @@
-//! What the machine code around an address gives away.
+//! Recognizes calls, PLT stubs, signal trampolines and `clone` in the code around an address.
 
 use super::machine::{Abi, Frame, Register};
 use super::rule::{Rule, Value};
-use crate::arch::Arch;
+use crate::base::arch::Arch;
 
 /// The code on either side of an address.
 #[derive(Clone, Copy)]
@@ -41,17 +41,41 @@ impl Code<'_> {
         self.arch == Arch::Arm && !is_arm
     }
 
+    /// The rule `offset` bytes into an x86_64 function, by the pushes and the `sub` that it begins
+    /// with, if any. Assembly often leaves those out of its table, as bionic's `memcpy` and `pow` do.
+    pub fn x86_prologue_rule(&self, offset: u64) -> Option<Rule> {
+        let start = self.before.len().checked_sub(offset.try_into().ok()?)?;
+        let (mut rest, mut size) = (&self.before[start..], 0);
+        let abi = Abi::of(self.arch);
+        let mut rule = Rule::at_entry(abi);
+        loop {
+            // Of the pushed registers, only this one can matter to the callers' rules.
+            if let [0x55, ..] = rest {
+                rule.saved.push((abi.fp, i32::try_from(-size - 16).ok()?));
+            }
+            (size, rest) = match rest {
+                [0xf3, 0x0f, 0x1e, 0xfa, rest @ ..] => (size, rest),
+                [0x50..=0x57, rest @ ..] | [0x41, 0x50..=0x57, rest @ ..] => (size + 8, rest),
+                [0x48, 0x83, 0xec, room @ 0..=0x7f, rest @ ..] => (size + i64::from(*room), rest),
+                _ => break,
+            };
+        }
+        rule.cfa = Value::Register(abi.sp, size + 8);
+        let is_at_return = self.after.first() == Some(&0xc3);
+        (size != 0 && !is_at_return).then_some(rule)
+    }
+
     /// How far to step back from this return address, to be within the call.
     pub fn step_back(&self) -> u8 {
         let is_long = |word| word & 0xe000_f000 == 0xe000_f000;
         match self.arch {
             Arch::Arm if self.is_thumb && !self.word_before().is_some_and(is_long) => 2,
             Arch::Arm => 4,
-            arch => blind_step_back(arch),
+            arch => default_step_back(arch),
         }
     }
 
-    /// The call that returns to here, if that is what comes before.
+    /// The call instruction just before this address, if there is one.
     pub fn call(&self) -> Option<Call> {
         let word = self.word_before()?;
         let is = |mask, pattern| word & mask == pattern;
@@ -133,7 +157,7 @@ impl Code<'_> {
 }
 
 /// How far to step back from a return address whose code cannot be read.
-pub fn blind_step_back(arch: Arch) -> u8 {
+pub fn default_step_back(arch: Arch) -> u8 {
     match arch {
         Arch::X86 | Arch::X86_64 => 1,
         Arch::Arm => 2,
@@ -154,9 +178,9 @@ fn indirect_call_len(code: &[u8]) -> Option<usize> {
     (operand >> 3 & 7 == 2).then_some(2 + usize::from(has_index) + displacement)
 }
 
-/// Whether `frame` is that of a thread on its way out of the `clone` that made it. It has its
-/// parent's pc and registers, but none of its callers.
-pub fn is_newborn<'a>(frame: &Frame, code: impl FnOnce() -> Option<Code<'a>>) -> bool {
+/// Whether `frame` is the child's side of a `clone` that has just returned. It has its parent's pc
+/// and registers, but none of its callers.
+pub fn is_clone_child<'a>(frame: &Frame, code: impl FnOnce() -> Option<Code<'a>>) -> bool {
     const CLONE3: u64 = 435;
     // The registers for the result and the number, the number of clone, and the instruction.
     let (result, number, clone, system_call): (_, _, _, &[&[u8]]) = match frame.abi.arch {

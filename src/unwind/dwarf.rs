@@ -1,7 +1,10 @@
 //! DWARF call frame information: finding the row for an address, and compiling it to a [`Rule`].
 
+use std::ops::Range;
+use std::sync::OnceLock;
+
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, LittleEndian,
     RegisterRule, UnwindExpression, UnwindSection,
 };
 use object::elf::PT_GNU_EH_FRAME;
@@ -9,11 +12,12 @@ use object::elf::PT_GNU_EH_FRAME;
 use super::expression::Expression;
 use super::machine::Abi;
 use super::rule::{Rule, Value};
-use crate::arch::Arch;
-use crate::binary::Elf;
-use crate::bytes::Bytes;
+use crate::base::arch::Arch;
+use crate::base::bytes::{Bytes, Cursor};
+use crate::symbols::binary::Elf;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 /// Gimli's scratch space.
 pub type Context = gimli::UnwindContext<usize>;
@@ -21,6 +25,8 @@ pub type Context = gimli::UnwindContext<usize>;
 /// An `.eh_frame` or a `.debug_frame`.
 pub struct Table {
     data: Bytes,
+    /// Replaces `data` if that needs [`without_arm64_marks`].
+    unmarked: OnceLock<Bytes>,
     is_eh_frame: bool,
     arch: Arch,
     bases: BaseAddresses,
@@ -44,7 +50,7 @@ macro_rules! with_section {
         }
     };
     ($kind:ident, $table:expr, $section:ident => $body:expr) => {{
-        let mut $section = $kind::new(&$table.data, LittleEndian);
+        let mut $section = $kind::new($table.unmarked.get().unwrap_or(&$table.data), LittleEndian);
         $section.set_address_size($table.arch.word_size());
         if $table.arch == Arch::Arm64 {
             // Otherwise the instruction that marks a signed return address is an error.
@@ -67,7 +73,7 @@ impl Table {
         Some(Table::indexed(data, false, arch, BaseAddresses::default()))
     }
 
-    /// Needs no section table, which some apps spoil.
+    /// Finds `.eh_frame` through the program headers, since some apps corrupt their section table.
     fn through_header(elf: &Elf, arch: Arch) -> Option<Table> {
         let segment = elf.segments().iter().find(|segment| segment.kind == PT_GNU_EH_FRAME)?;
         let header = elf.bytes().part(segment.offset, segment.file_size)?;
@@ -77,6 +83,7 @@ impl Table {
         let vaddr = parsed.eh_frame_ptr().direct().ok()?;
         Some(Table {
             data: elf.loaded_from(vaddr)?,
+            unmarked: OnceLock::new(),
             is_eh_frame: true,
             arch,
             bases: bases.set_eh_frame(vaddr),
@@ -85,15 +92,64 @@ impl Table {
     }
 
     fn indexed(data: Bytes, is_eh_frame: bool, arch: Arch, bases: BaseAddresses) -> Table {
-        let mut table = Table { data, is_eh_frame, arch, bases, index: Index::Own(Vec::new()) };
-        table.index = Index::Own(with_section!(table, section => index(&section, &table.bases)));
+        let (unmarked, index) = (OnceLock::new(), Index::Own(Vec::new()));
+        let mut table = Table { data, unmarked, is_eh_frame, arch, bases, index };
+        let entries = entries(&table.data, is_eh_frame);
+        let mut index: Vec<_> = entries
+            .filter_map(|entry| Some((table.first_address(entry.start)?, entry.start)))
+            .collect();
+        index.sort_unstable();
+        table.index = Index::Own(index);
         table
+    }
+
+    /// The start address of the FDE at `offset`, if it is one.
+    fn first_address(&self, offset: usize) -> Option<u64> {
+        let entry = || with_section!(self, section => self.entry(&section, offset).map(|it| (it.initial_address(), it.len())));
+        let (address, len) = self.despite_marks(entry)?;
+        // The linker leaves the entries of discarded functions at address 0.
+        (address != 0 && len != 0).then_some(address)
     }
 
     /// The rule for the instruction at `vaddr`.
     pub fn rule(&self, vaddr: u64, context: &mut Context) -> Option<Rule> {
         let offset = self.entry_at_or_before(vaddr)?;
-        with_section!(self, section => self.compile(&section, offset, vaddr, context))
+        self.despite_marks(|| {
+            with_section!(self, section => {
+                let entry = self.entry(&section, offset)?;
+                Ok(self.compile(&section, &entry, vaddr, context))
+            })
+        })?
+    }
+
+    /// The offset of `vaddr` in its function, if that function's FDE has no instructions.
+    pub fn offset_in_undescribed(&self, vaddr: u64) -> Option<u64> {
+        let offset = self.entry_at_or_before(vaddr)?;
+        with_section!(self, section => {
+            let entry = self.entry(&section, offset).ok().filter(|entry| entry.contains(vaddr))?;
+            let first = entry.instructions(&section, &self.bases).next().ok()?;
+            matches!(first, None | Some(gimli::CallFrameInstruction::Nop))
+                .then(|| vaddr.wrapping_sub(entry.initial_address()))
+        })
+    }
+
+    /// Retries `read` on a copy [`without_arm64_marks`], if those may have made it fail.
+    fn despite_marks<T>(&self, mut read: impl FnMut() -> gimli::Result<T>) -> Option<T> {
+        match read() {
+            Err(gimli::Error::UnknownAugmentation) if self.is_eh_frame => {
+                self.unmarked.get_or_init(|| without_arm64_marks(&self.data).into());
+                read().ok()
+            }
+            result => result.ok(),
+        }
+    }
+
+    fn entry<'a, S: UnwindSection<Slice<'a>>>(
+        &self,
+        section: &S,
+        offset: usize,
+    ) -> gimli::Result<Entry<'a>> {
+        section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset)
     }
 
     fn entry_at_or_before(&self, vaddr: u64) -> Option<usize> {
@@ -114,13 +170,12 @@ impl Table {
     fn compile<'a, S: UnwindSection<Slice<'a>>>(
         &self,
         section: &S,
-        offset: usize,
+        entry: &Entry<'a>,
         vaddr: u64,
         context: &mut Context,
     ) -> Option<Rule> {
         let abi = Abi::of(self.arch);
-        let entry = section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok();
-        let entry = entry.filter(|entry| entry.contains(vaddr))?;
+        let entry = Some(entry).filter(|entry| entry.contains(vaddr))?;
         let row = entry.unwind_info_for_address(section, &self.bases, context, vaddr).ok()?;
         let expression = |expression: &UnwindExpression<usize>| {
             Some(Expression(expression.get(section).ok()?.0.slice().into()))
@@ -152,25 +207,45 @@ impl Table {
                 _ => {}
             }
         }
-        // If several slots lie beyond the copy, Android's simpleperf names the last one described.
+        // If several slots lie beyond the stack copy, upstream reports the last one described.
         rule.saved.reverse();
         Some(rule)
     }
 }
 
-fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
-    let mut index = Vec::new();
-    let mut entries = section.entries(bases);
-    while let Ok(Some(entry)) = entries.next() {
-        // The linker leaves the entries of discarded functions at address 0.
-        if let CieOrFde::Fde(entry) = entry
-            && let Ok(entry) = entry.parse(S::cie_from_offset)
-            && entry.initial_address() != 0
-            && entry.len() != 0
-        {
-            index.push((entry.initial_address(), entry.offset()));
-        }
+/// Where each CIE and FDE lies. Unlike gimli's, this walk goes on past one that cannot be parsed.
+fn entries(data: &[u8], ends_at_zero: bool) -> impl Iterator<Item = Range<usize>> {
+    let mut rest = Cursor(data);
+    std::iter::from_fn(move || {
+        let start = data.len() - rest.0.len();
+        let length = match rest.u32().ok()? {
+            0 if ends_at_zero => return None,
+            u32::MAX => rest.u64().ok()?,
+            length => length.into(),
+        };
+        rest.take(length).ok()?;
+        Some(start..data.len() - rest.0.len())
+    })
+}
+
+/// A copy of an `.eh_frame` without two augmentations that gimli refuses: `B`, for return addresses
+/// signed with the B key, and `G`, for stacks with MTE tags. They have no data, and matter only to
+/// an unwinder that resumes the program.
+fn without_arm64_marks(eh_frame: &[u8]) -> Vec<u8> {
+    const CIE_ID: Range<usize> = 4..8;
+    const AUGMENTATION: usize = 9;
+    let mut copy = Vec::new();
+    for entry in entries(eh_frame, true) {
+        let bytes = &eh_frame[entry.clone()];
+        let is_cie = bytes.get(CIE_ID) == Some(&[0; 4]);
+        let letters = bytes.iter().skip(AUGMENTATION).take_while(|&&byte| is_cie && byte != 0);
+        let letters = AUGMENTATION..AUGMENTATION + letters.count();
+        let is_mark = |at, byte| letters.contains(&at) && matches!(byte, b'B' | b'G');
+        copy.extend(
+            bytes.iter().enumerate().filter(|&(at, &byte)| !is_mark(at, byte)).map(|it| it.1),
+        );
+        // Zero is DW_CFA_nop.
+        copy.resize(entry.end, 0);
     }
-    index.sort_unstable();
-    index
+    copy
 }

@@ -5,14 +5,14 @@ use object::elf::PT_ARM_EXIDX;
 
 use super::machine::Register;
 use super::rule::Rule;
-use crate::binary::Elf;
-use crate::bytes::Cursor;
+use crate::base::bytes::Cursor;
+use crate::symbols::binary::Elf;
 
 const SP: Register = 13;
 const LR: Register = 14;
 const PC: Register = 15;
 
-/// What the tables say of an address.
+/// The table's entry for an address.
 pub enum Entry {
     Rule(Rule),
     /// Marks a thread's first function, but also any code that was compiled without tables.

@@ -7,12 +7,11 @@ use super::code::Code;
 use super::dwarf::{Context, Table};
 use super::exidx::{self, Entry};
 use super::rule::Rule;
-use crate::arch::Arch;
-use crate::binary::{Elf, apk};
-use crate::bytes::Bytes;
-use crate::sort;
+use crate::base::arch::Arch;
+use crate::base::bytes::Bytes;
+use crate::base::text;
+use crate::symbols::binary::{Elf, apk};
 use crate::symbols::{Binary, Libraries, Mapping};
-use crate::text;
 
 /// The places that DWARF tables can be in, cheapest first.
 const TABLE_SOURCES: [fn(&Elf, Arch) -> Option<Table>; 3] = [
@@ -44,7 +43,7 @@ impl Image {
         let mut binaries = libraries.binaries(mapping.library).to_vec();
         let mut archive_offset = None;
         let path = &libraries[mapping.library].path;
-        if path.ends_with(".apk") {
+        if path.ends_with(b".apk") {
             let mut paths = libraries.finder().in_symfs(path).into_iter().chain([path.clone()]);
             let archive = paths.find_map(|path| Bytes::map_file(&text::to_path(&path)).ok())?;
             let entry = apk::entry_at(&archive, mapping.offset_of(address))?;
@@ -52,7 +51,7 @@ impl Image {
             binaries = vec![Rc::new(Binary { elf, path: entry.name })];
             archive_offset = Some(entry.offset);
         }
-        sort::by_key(&mut binaries, |binary| binary.elf.is_debug_only());
+        binaries.sort_by_key(|binary| binary.elf.is_debug_only());
         let arch = binaries.first()?.elf.arch()?;
         let files = binaries.into_iter().map(|binary| File { binary, tables: Default::default() });
         Some(Image { arch, files: files.collect(), archive_offset })
@@ -66,8 +65,8 @@ impl Image {
         self.arch
     }
 
-    /// Whether it is still the image for `address`. An archive holds several, and a recorder may
-    /// give a library another file.
+    /// Whether this is still the image for `address`. An APK holds several, and the recorder may
+    /// replace a library's file.
     pub fn serves(&self, mapping: &Mapping, address: u64, libraries: &Libraries) -> bool {
         match self.archive_offset {
             Some(_) => self.offset(mapping, address) < self.elf().bytes().len() as u64,
@@ -82,7 +81,7 @@ impl Image {
         mapping.offset_of(address).wrapping_sub(self.archive_offset.unwrap_or(0))
     }
 
-    /// `address` as the tables give it.
+    /// Converts a run-time `address` to the file's virtual address.
     pub fn vaddr(&self, mapping: &Mapping, address: u64, libraries: &Libraries) -> u64 {
         if self.archive_offset.is_none() {
             return libraries.vaddr(mapping, address);
@@ -102,7 +101,7 @@ impl Image {
         Some(Code { arch: self.arch, is_thumb, before, after })
     }
 
-    /// What DWARF says about the instruction at `vaddr`.
+    /// The DWARF rule for the instruction at `vaddr`.
     pub fn dwarf_rule(&self, vaddr: u64, context: &mut Context) -> Option<Rule> {
         TABLE_SOURCES.iter().enumerate().find_map(|(index, open)| {
             self.files.iter().find_map(|file| {
@@ -112,18 +111,23 @@ impl Image {
         })
     }
 
+    /// [`Table::offset_in_undescribed`], by the tables that have been opened.
+    pub fn offset_in_undescribed(&self, vaddr: u64) -> Option<u64> {
+        let mut tables = self.files.iter().flat_map(|file| &file.tables);
+        tables.find_map(|table| table.get()?.as_ref()?.offset_in_undescribed(vaddr))
+    }
+
     /// Whether a DWARF table has been found in it so far.
     pub fn has_dwarf(&self) -> bool {
         self.files.iter().flat_map(|file| &file.tables).any(|it| matches!(it.get(), Some(Some(_))))
     }
 
-    /// What ARM's own tables say about the function around `vaddr`.
+    /// The `.ARM.exidx` entry of the function that contains `vaddr`.
     pub fn exidx_entry(&self, vaddr: u64) -> Option<Entry> {
         let has_table = self.arch == Arch::Arm && !self.elf().is_debug_only();
         has_table.then(|| exidx::lookup(self.elf(), vaddr))?
     }
 
-    /// Whether `vaddr` is among the stubs that lead to other libraries.
     pub fn is_in_plt(&self, vaddr: u64) -> bool {
         let mut sections = [".plt", ".plt.sec", ".plt.got", ".iplt"]
             .into_iter()

@@ -2,7 +2,7 @@
 
 use super::code::Code;
 use super::machine::Register;
-use crate::arch::Arch;
+use crate::base::arch::Arch;
 
 const SP: Register = 13;
 const LR: Register = 14;
@@ -23,9 +23,9 @@ pub enum Effect {
     /// A jump that may not be taken.
     Branch(i32),
     Return,
-    /// It gives the register a value that cannot be told.
+    /// Writes an unknown value to the register.
     Clobber(Register),
-    /// It traps, or jumps to somewhere that cannot be told.
+    /// A trap, or a jump to an unknown target.
     Unknown,
 }
 

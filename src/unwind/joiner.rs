@@ -1,172 +1,392 @@
 //! Completing chains that were cut because the stack was deeper than its copy.
 //!
-//! For each thread the joiner keeps what the samples so far say is on its stack. A new chain
-//! replaces the part that it covers, so callers that the thread was seen to leave are never
-//! attached again. Where a chain overlaps nothing known, there is a gap above it. A later sample,
-//! taken when the thread has come part of the way back, may show what was in the gap.
+//! A cut chain lacks the caller of its outermost frame. Other samples of the thread may have it,
+//! and so may a snapshot of its live stack. But between samples a thread can return from a frame,
+//! and reach the same ip and sp through another caller. So callers are attached only once the whole
+//! recording is known, one frame at a time, and only if all of these hold:
+//!
+//! - The caller was observed in the same activation of the frame: no sample in between showed the
+//!   thread elsewhere.
+//! - If the frame ever had another caller, each lasted for many observations, and this one was
+//!   observed both before and after the sample.
+//! - If only snapshots observed it, the sample lies within their time span, or within a fraction of
+//!   that span of it.
 
-use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Chain, Ending};
-use crate::sort;
+use super::{Chain, Ending, Gap};
 
-/// The most frames to keep for the threads, and again for closed gaps: 3 MiB each.
+/// The most frames to keep for the threads' stacks: 7 MiB.
 const FRAME_BUDGET: usize = 1 << 17;
 
-/// The unknown callers of one frame. Gaps are numbered in the order in which they open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gap(NonZeroU64);
+/// The most activations to keep: 32 MiB. Chains that need more stay cut.
+const ACTIVATION_BUDGET: usize = 1 << 19;
+
+/// A caller that changes after fewer observations than this could change between any two.
+const STEADY_OBSERVATIONS: u64 = 8;
+
+/// Snapshots are trusted for samples outside their span by up to this fraction of it.
+const REACH_DIVISOR: u64 = 8;
+
+/// A span of this many samples reaches further, back over the time that a large program's symbols
+/// take to load.
+const LONG_SPAN: u64 = 1000;
+const LONG_REACH_DIVISOR: u64 = 2;
+
+/// When a frame's caller was observed, in logical time: a thread's samples are even, and snapshots
+/// odd.
+#[derive(Clone, Copy)]
+struct Observations {
+    first: u64,
+    last: u64,
+    by_sample: bool,
+}
 
 #[derive(Clone, Copy)]
-struct Frame {
+struct KnownFrame {
     ip: u64,
     sp: u64,
-    /// Set if the frame before this one is not known to be its caller.
-    gap: Option<Gap>,
+    /// Set if the frame before this one is known to be its caller, or if it is known to have none.
+    observations: Option<Observations>,
+    activation: Option<u32>,
+}
+
+/// A thread's number, and a frame's [`canonical_ip`] and stack pointer.
+type Site = (u32, u64, u64);
+
+/// One call of a function, from entry to return. Kept only if a cut chain depends on it.
+struct Activation {
+    site: Site,
+    observations: Option<Observations>,
+    caller: Option<u32>,
+    caller_ip: u64,
+}
+
+/// The callers that a site has had, over all of its activations.
+struct CallerHistory {
+    caller_ip: u64,
+    /// The observations since the caller last changed.
+    streak: u64,
+    has_changed: bool,
+    is_erratic: bool,
 }
 
 #[derive(Default)]
-struct Thread {
-    /// Outermost first.
-    frames: Vec<Frame>,
+struct ThreadStack {
+    /// Unlike its id, this is never reused.
+    number: u32,
+    /// What is believed to be on its stack, outermost first.
+    frames: Vec<KnownFrame>,
+    time: u64,
     last_seen: u64,
+    has_activations: bool,
+    large_functions: Vec<Range<u64>>,
 }
 
-/// Joins the chains of samples as they come.
+/// Gathers the evidence from a recording's chains, and then completes those that were cut.
+#[derive(Default)]
 pub struct Joiner {
     min_matching: usize,
-    threads: FxHashMap<u32, Thread>,
-    thread_frame_count: usize,
-    /// What turned out to be in each gap. That may itself end in a gap.
-    closed: BTreeMap<Gap, Chain>,
-    closed_frame_count: usize,
-    /// Counts the chains.
-    clock: NonZeroU64,
+    /// Whether a thread cannot run for long without a sample. A snapshot is then trusted for the
+    /// samples on either side of it.
+    pub samples_time: bool,
+    threads: FxHashMap<u32, ThreadStack>,
+    thread_count: u32,
+    frame_count: usize,
+    chain_count: u64,
+    activations: Vec<Activation>,
+    histories: FxHashMap<Site, CallerHistory>,
+    scratch: Vec<KnownFrame>,
 }
 
 impl Joiner {
     /// Chains are joined where at least `min_matching` frames have the same ip and sp.
     pub fn new(min_matching: usize) -> Joiner {
-        Joiner {
-            min_matching: min_matching.max(1),
-            threads: FxHashMap::default(),
-            thread_frame_count: 0,
-            closed: BTreeMap::new(),
-            closed_frame_count: 0,
-            clock: NonZeroU64::MIN,
-        }
+        Joiner { min_matching, ..Joiner::default() }
     }
 
-    /// Learns from the thread's next chain, and adds the callers that earlier ones showed.
-    /// Returns whether the chain is now whole. If not, keep it for [`Joiner::retry`].
+    /// Learns from the thread's next chain, and returns whether that is whole. If not, it gets a
+    /// [`Gap`] for [`Joiner::retry`]. The same chains in the same order get the same gaps.
     pub fn join(&mut self, tid: u32, chain: &mut Chain, ending: Ending) -> bool {
-        let Some(&outermost_sp) = chain.sps.last() else { return false };
-        self.clock = self.clock.saturating_add(1);
-        let thread = self.threads.entry(tid).or_default();
-        thread.last_seen = self.clock.get();
-        let frames = &mut thread.frames;
-        let own_len = chain.len();
-        let overlaps = |frames: &[Frame], at, chain: &Chain, index| {
-            overlaps(&frames[at..], chain, index, self.min_matching)
-        };
-
-        // How many known frames lie beyond the chain, and whether its outermost one is next.
-        let (kept, gap) = if ending.is_whole() {
-            (0, None)
-        } else if let Some(at) =
-            (0..frames.len()).rfind(|&at| overlaps(frames, at, chain, own_len - 1))
-        {
-            chain.gap = frames[at].gap;
-            for caller in frames[..at].iter().rev() {
-                if chain.gap.is_some() {
-                    break;
-                }
-                chain.push(caller.ip, caller.sp);
-                chain.gap = caller.gap;
-            }
-            (at, frames[at].gap)
-        } else {
-            chain.gap = Some(Gap(self.clock));
-            (frames.iter().take_while(|frame| frame.sp > outermost_sp).count(), chain.gap)
-        };
-
-        for at in kept..frames.len() {
-            if let Some(gap) = frames[at].gap.filter(|&gap| Some(gap) != chain.gap)
-                && let Some(index) = (0..own_len).rfind(|&index| overlaps(frames, at, chain, index))
-            {
-                let (ips, sps) = (chain.ips[index + 1..].to_vec(), chain.sps[index + 1..].to_vec());
-                self.closed_frame_count += ips.len() + OVERHEAD;
-                self.closed.insert(gap, Chain { ips, sps, gap: chain.gap });
-            }
+        if chain.len() == 0 {
+            return false;
         }
-
-        self.thread_frame_count -= frames.capacity();
-        frames.truncate(kept);
-        let own = chain.ips.iter().zip(&chain.sps).take(own_len).rev();
-        frames.extend(own.map(|(&ip, &sp)| Frame { ip, sp, gap: None }));
-        frames[kept].gap = gap;
-        self.thread_frame_count += frames.capacity();
-        if frames.len() > 2 * Chain::MAX_LEN {
-            self.forget(tid);
+        let mut thread = self.take_thread(tid);
+        thread.time += 2;
+        let outermost = self.merge(&mut thread, chain, ending.is_whole(), true);
+        if !ending.is_whole() {
+            let time = thread.time;
+            chain.gap =
+                self.activation(&mut thread, outermost).map(|activation| Gap { activation, time });
         }
-        self.keep_to_budget();
-        chain.gap.is_none()
+        self.put_thread(tid, thread);
+        ending.is_whole()
     }
 
-    /// Adds to a chain that [`Joiner::join`] could not complete the callers that later samples
-    /// have shown. Returns whether it is now whole.
+    /// Registers a function whose frame is likely larger than the stack copy. Its calls count as
+    /// one activation, since most may return before a snapshot is taken.
+    pub fn add_large_function(&mut self, tid: u32, function: Range<u64>) {
+        const MOST_PER_THREAD: usize = 16;
+        let mut thread = self.take_thread(tid);
+        let known = &mut thread.large_functions;
+        if known.len() < MOST_PER_THREAD && !known.contains(&function) {
+            known.push(function);
+        }
+        self.put_thread(tid, thread);
+    }
+
+    /// Adds a snapshot of the thread's live stack, taken since its last sample. `outer` leads from
+    /// a frame at which a chain was cut to the thread's first frame.
+    pub fn add_snapshot(&mut self, tid: u32, outer: &Chain) {
+        let Some((&ip, &sp)) = outer.ips.first().zip(outer.sps.first()) else { return };
+        let is_there = |it: &ThreadStack| {
+            it.frames.iter().any(|frame| frame.is((ip, sp), &it.large_functions))
+        };
+        // Below the stack pointer, a frame that the thread has left can look as if it were there.
+        if self.threads.get(&tid).is_some_and(is_there) {
+            let mut thread = self.take_thread(tid);
+            self.merge(&mut thread, outer, true, false);
+            self.put_thread(tid, thread);
+        }
+    }
+
+    /// Adds the callers that there is evidence for. Returns whether the chain is now whole.
     pub fn retry(&self, chain: &mut Chain) -> bool {
-        // Each step leads outwards; the bound is for chains whose stack pointers are nonsense.
-        for _ in 0..Chain::MAX_LEN {
-            let Some(callers) = chain.gap.and_then(|gap| self.closed.get(&gap)) else { break };
-            if chain.len() >= Chain::MAX_LEN {
-                break;
-            }
-            chain.ips.extend(&callers.ips);
-            chain.sps.extend(&callers.sps);
-            chain.gap = callers.gap;
+        let Some(mut gap) = chain.gap else { return false };
+        while chain.len() < Chain::MAX_LEN
+            && let Some(activation) = self.activations.get(gap.activation as usize)
+            && self.is_trusted(activation, gap.time)
+        {
+            let Some(caller) = activation.caller else {
+                chain.gap = None;
+                return true;
+            };
+            let (_, _, sp) = self.activations[caller as usize].site;
+            chain.push(activation.caller_ip, sp);
+            gap.activation = caller;
         }
-        chain.gap.is_none() && chain.len() != 0
+        chain.gap = Some(gap);
+        false
     }
 
-    /// The callers that have since been seen in `gap`, and whether they reach the first frame.
+    /// The callers in `gap` that there is evidence for, and whether they reach the first frame.
     pub fn callers(&self, gap: Gap) -> (Vec<u64>, bool) {
         let mut callers = Chain { gap: Some(gap), ..Chain::default() };
-        self.retry(&mut callers);
-        (callers.ips, callers.gap.is_none())
+        let is_whole = self.retry(&mut callers);
+        (callers.ips, is_whole)
     }
 
     /// Forgets the stack of a thread that has exited or called `exec`.
     pub fn forget(&mut self, tid: u32) {
-        self.thread_frame_count -= self.threads.remove(&tid).map_or(0, |it| it.frames.capacity());
+        self.frame_count -= self.threads.remove(&tid).map_or(0, |it| it.frames.capacity());
     }
 
-    fn keep_to_budget(&mut self) {
-        while self.closed_frame_count > FRAME_BUDGET
-            && let Some((_, oldest)) = self.closed.pop_first()
-        {
-            self.closed_frame_count -= oldest.len() + OVERHEAD;
+    /// Whether the caller of `activation` can be trusted at `time`, by the rules at the top.
+    fn is_trusted(&self, activation: &Activation, time: u64) -> bool {
+        let (Some(seen), Some(history)) =
+            (activation.observations, self.histories.get(&activation.site))
+        else {
+            return false;
+        };
+        let distance = seen.first.saturating_sub(time).max(time.saturating_sub(seen.last));
+        if history.has_changed {
+            return distance == 0 && !history.is_erratic && history.streak >= STEADY_OBSERVATIONS;
         }
-        if self.thread_frame_count > FRAME_BUDGET {
+        let span = seen.last - seen.first;
+        let divisor = if span / 2 >= LONG_SPAN { LONG_REACH_DIVISOR } else { REACH_DIVISOR };
+        let reach = span / divisor + u64::from(self.samples_time);
+        seen.by_sample || distance <= reach
+    }
+
+    /// Replaces the known frames that `chain` covers. Returns the index of its outermost frame.
+    fn merge(
+        &mut self,
+        thread: &mut ThreadStack,
+        chain: &Chain,
+        is_whole: bool,
+        is_sample: bool,
+    ) -> usize {
+        let own = || chain.ips.iter().copied().zip(chain.sps.iter().copied()).rev();
+        let (frames, outermost) = (&mut thread.frames, own().next().unwrap_or_default());
+        let large = &thread.large_functions;
+        let kept = match frames.iter().rposition(|it| it.is(outermost, large)) {
+            _ if is_whole => 0,
+            Some(index) => index,
+            None => frames.iter().take_while(|it| it.sp > outermost.1).count(),
+        };
+        // Most outer frames are those of the last sample, and stay where they are.
+        let is_same = |(it, frame): &(&KnownFrame, (u64, u64))| (it.ip, it.sp) == *frame;
+        let shared = frames[kept..].iter().zip(own()).take_while(is_same).count();
+        self.scratch.clear();
+        self.scratch.extend(frames.drain(kept + shared..));
+        let (mut known, mut matches, mut ends_in_match) = (&self.scratch[..], shared, shared > 0);
+        let inner = chain.len() - shared;
+        for (&ip, &sp) in chain.ips[..inner].iter().zip(&chain.sps[..inner]).rev() {
+            // A frame that the chain contradicts has been left, and so have its callees.
+            let is_left = |it: &KnownFrame| {
+                !it.is((ip, sp), large) && (it.observations.is_some() || it.sp > sp)
+            };
+            while known.first().is_some_and(is_left) {
+                known = without_callees(&known[1..]);
+            }
+            let same = known.first().copied().filter(|it| it.is((ip, sp), large));
+            frames.push(KnownFrame {
+                ip,
+                ..same.unwrap_or(KnownFrame { ip, sp, observations: None, activation: None })
+            });
+            ends_in_match = same.is_some();
+            known = match same {
+                Some(frame) if frame.ip == ip => &known[1..],
+                // It has gone on to another call.
+                Some(_) => without_callees(&known[1..]),
+                None => known,
+            };
+            matches += usize::from(ends_in_match);
+        }
+        let end = frames.len();
+        if matches < self.min_matching {
+            frames[kept..]
+                .iter_mut()
+                .for_each(|it| (it.observations, it.activation) = (None, None));
+        } else if !is_sample && ends_in_match {
+            frames.extend_from_slice(known);
+        }
+        let time = thread.time + u64::from(!is_sample);
+        let observe = |frame: &mut KnownFrame| {
+            let new = Observations { first: time, last: time, by_sample: false };
+            let seen = frame.observations.get_or_insert(new);
+            (seen.last, seen.by_sample) = (time, seen.by_sample || is_sample);
+        };
+        let with_callers = (kept + usize::from(!is_whole)).min(end)..end;
+        if thread.has_activations {
+            for index in with_callers {
+                observe(&mut thread.frames[index]);
+                self.note_caller(thread, index);
+            }
+        } else {
+            thread.frames[with_callers].iter_mut().for_each(observe);
+        }
+        kept
+    }
+
+    /// Records an observation of the caller of the frame at `index`.
+    fn note_caller(&mut self, thread: &mut ThreadStack, index: usize) {
+        let KnownFrame { ip, sp, observations, activation } = thread.frames[index];
+        if let Some(activation) = activation {
+            match self.activations[activation as usize].observations {
+                Some(_) => self.activations[activation as usize].observations = observations,
+                None => return self.link(thread, index, activation),
+            }
+        }
+        if let Some(history) = self.histories.get_mut(&thread.site(ip, sp)) {
+            history.add(caller_ip(thread, index));
+        }
+    }
+
+    /// The activation of the frame at `index`, created if need be along with those of its known
+    /// callers.
+    fn activation(&mut self, thread: &mut ThreadStack, index: usize) -> Option<u32> {
+        let mut first = index;
+        while first > 0
+            && thread.frames[first].activation.is_none()
+            && thread.frames[first].observations.is_some()
+        {
+            first -= 1;
+        }
+        for index in first..=index {
+            let KnownFrame { ip, sp, observations, activation: None } = thread.frames[index] else {
+                continue;
+            };
+            let activation = (self.activations.len() < ACTIVATION_BUDGET)
+                .then_some(self.activations.len() as u32)?;
+            self.activations.push(Activation {
+                site: thread.site(ip, sp),
+                observations: None,
+                caller: None,
+                caller_ip: 0,
+            });
+            (thread.frames[index].activation, thread.has_activations) = (Some(activation), true);
+            if observations.is_some() {
+                self.link(thread, index, activation);
+            }
+        }
+        thread.frames[index].activation
+    }
+
+    /// Links `activation`, which is that of the frame at `index`, to its observed caller.
+    fn link(&mut self, thread: &mut ThreadStack, index: usize, activation: u32) {
+        let caller = index.checked_sub(1).and_then(|caller| self.activation(thread, caller));
+        let (activation, caller_ip) =
+            (&mut self.activations[activation as usize], caller_ip(thread, index));
+        if caller.is_some() || index == 0 {
+            (activation.caller, activation.caller_ip) = (caller, caller_ip);
+            activation.observations = thread.frames[index].observations;
+        }
+        let streak = activation.observations.map_or(0, |seen| (seen.last - seen.first) / 2);
+        let new = CallerHistory { caller_ip, streak, has_changed: false, is_erratic: false };
+        self.histories.entry(activation.site).or_insert(new).add(caller_ip);
+    }
+
+    fn take_thread(&mut self, tid: u32) -> ThreadStack {
+        let thread = self.threads.remove(&tid).unwrap_or_else(|| {
+            self.thread_count = self.thread_count.wrapping_add(1);
+            ThreadStack { number: self.thread_count, ..ThreadStack::default() }
+        });
+        self.frame_count -= thread.frames.capacity();
+        thread
+    }
+
+    /// Keeps to the budget by forgetting the threads that have been idle longest.
+    fn put_thread(&mut self, tid: u32, mut thread: ThreadStack) {
+        if thread.frames.len() > 2 * Chain::MAX_LEN {
+            thread.frames = Vec::new();
+        }
+        self.chain_count += 1;
+        self.frame_count += thread.frames.capacity();
+        self.threads.insert(tid, ThreadStack { last_seen: self.chain_count, ..thread });
+        if self.frame_count > FRAME_BUDGET {
             let mut by_age: Vec<_> =
                 self.threads.iter().map(|(&tid, thread)| (thread.last_seen, tid)).collect();
-            sort::ascending(&mut by_age);
+            by_age.sort_unstable();
             by_age[..by_age.len() / 2].iter().for_each(|&(_, tid)| self.forget(tid));
         }
     }
 }
 
-/// What a closed gap costs besides its frames, in frames.
-const OVERHEAD: usize = 4;
+/// The ip by which frames are compared: `ip`, or the start of its large function.
+fn canonical_ip(ip: u64, large_functions: &[Range<u64>]) -> u64 {
+    large_functions.iter().find(|it| it.contains(&ip)).map_or(ip, |function| function.start)
+}
 
-/// Whether the first `count` of `known` are the chain's frames from `index` inwards.
-fn overlaps(known: &[Frame], chain: &Chain, index: usize, count: usize) -> bool {
-    count <= known.len().min(index + 1)
-        && known[..count].iter().enumerate().all(|(depth, frame)| {
-            (frame.ip, frame.sp) == (chain.ips[index - depth], chain.sps[index - depth])
-                && (depth == 0 || frame.gap.is_none())
-        })
+impl KnownFrame {
+    fn is(&self, (ip, sp): (u64, u64), large: &[Range<u64>]) -> bool {
+        self.sp == sp && canonical_ip(self.ip, large) == canonical_ip(ip, large)
+    }
+}
+
+impl ThreadStack {
+    fn site(&self, ip: u64, sp: u64) -> Site {
+        (self.number, canonical_ip(ip, &self.large_functions), sp)
+    }
+}
+
+/// `frames` from the first one that is not known to be called by the one before.
+fn without_callees(frames: &[KnownFrame]) -> &[KnownFrame] {
+    &frames[frames.iter().take_while(|it| it.observations.is_some()).count()..]
+}
+
+fn caller_ip(thread: &ThreadStack, index: usize) -> u64 {
+    index.checked_sub(1).map_or(0, |caller| thread.frames[caller].ip)
+}
+
+impl CallerHistory {
+    fn add(&mut self, caller_ip: u64) {
+        if caller_ip != self.caller_ip {
+            self.is_erratic |= self.streak < STEADY_OBSERVATIONS;
+            (self.caller_ip, self.streak, self.has_changed) = (caller_ip, 0, true);
+        }
+        self.streak += 1;
+    }
 }

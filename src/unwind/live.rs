@@ -1,12 +1,11 @@
-//! Completing a cut chain from the stack of a thread that is still running.
+//! Continues a cut chain by reading the stack of the running thread.
 //!
-//! Joining needs some sample to have seen the outer frames. None ever does if a single frame is
-//! larger than the copy, or if the thread went deep between two samples. But the outer frames are
-//! the ones that change least, so a recorder can still read them a moment later.
+//! No sample sees the outer frames if a single frame is larger than the copy, or if the thread went
+//! deep between two samples.
 
 use super::machine::{Stack, address_mask};
 use super::{Chain, Ending, Unwinder};
-use crate::perfdata::Registers;
+use crate::formats::perfdata::Registers;
 use crate::process::AddressSpace;
 use crate::symbols::Libraries;
 
@@ -18,8 +17,8 @@ impl Unwinder {
     /// as it is and returns false. `read` fills a buffer from an address in the sampled process,
     /// and returns how many bytes it got.
     ///
-    /// This costs system calls and a large copy. Use it when the joiner fails, and give the joiner
-    /// the result, so that it can complete the samples before and after.
+    /// The outer frames are the current ones, which may differ from those at the time of the
+    /// sample.
     pub fn complete_from_memory(
         &mut self,
         registers: Registers,
@@ -40,7 +39,7 @@ impl Unwinder {
         let start = sp & address_mask(arch);
 
         // The outermost frame is still there if the slot in which its callee kept the return
-        // address still leads into the same function.
+        // address still has it.
         let copy = Stack::new(arch, sp, stack);
         let size = usize::from(arch.word_size());
         let slots =
@@ -50,17 +49,9 @@ impl Unwinder {
         else {
             return false;
         };
-        let function = |address: u64| {
-            let location = libraries.locate(space.find(address)?, address);
-            Some((location.library, location.symbol?.start))
-        };
         let is_still_there = |read: &mut dyn FnMut(u64, &mut [u8]) -> usize| {
             let mut word = [0; 8];
-            read(slot, &mut word[..size]) == size && {
-                let now = u64::from_le_bytes(word);
-                let call = (now & mask).wrapping_sub(2);
-                now == return_address || function(call).is_some_and(|it| Some(it) == function(ip))
-            }
+            read(slot, &mut word[..size]) == size && u64::from_le_bytes(word) == return_address
         };
         if !is_still_there(&mut read) {
             return false;

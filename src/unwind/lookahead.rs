@@ -10,12 +10,12 @@ use super::code::Code;
 use super::instruction::{self, Effect, Transfer};
 use super::machine::{Abi, Register, THUMB_FP};
 use super::rule::{Rule, Value};
-use crate::arch::Arch;
+use crate::base::arch::Arch;
 
 /// A rule, and how it was found.
-pub struct Outlook {
+pub struct InferredRule {
     pub rule: Rule,
-    /// Whether the code runs straight to a return, which leaves no room for doubt.
+    /// Whether the code runs straight to a return, so that the rule is certain.
     pub is_epilogue: bool,
 }
 
@@ -52,7 +52,7 @@ struct Path {
     stores: Vec<(Term, Term)>,
 }
 
-/// Where a path has come to.
+/// The current position of a path.
 enum Point {
     /// Just before an instruction.
     Instruction,
@@ -61,7 +61,7 @@ enum Point {
     Return(Register),
 }
 
-/// What to do about a [`Point`].
+/// Whether the search goes on from a [`Point`].
 enum Verdict {
     GoOn,
     /// The end of this path, and of the search if it has a rule.
@@ -74,7 +74,7 @@ pub fn look_ahead(
     has_called: bool,
     budget: usize,
     mut rule_at_call: impl FnMut(i64) -> Option<Rule>,
-) -> Option<Outlook> {
+) -> Option<InferredRule> {
     let mut start = Path::new(code, 0)?;
     if has_called {
         start.set(start.link, Term::Unknown);
@@ -91,7 +91,7 @@ pub fn look_ahead(
             Verdict::Stop(path.rule_before(register))
         }
     })?;
-    Some(Outlook { rule, is_epilogue })
+    Some(InferredRule { rule, is_epilogue })
 }
 
 /// The rule that results from the prologue of a function that begins `distance` bytes back. It is

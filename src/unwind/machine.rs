@@ -1,8 +1,8 @@
 //! The sampled thread as the unwinder sees it: registers by their DWARF numbers, and stack memory.
 
 use super::Ending;
-use crate::arch::Arch;
-use crate::perfdata::Registers;
+use crate::base::arch::Arch;
+use crate::formats::perfdata::Registers;
 
 /// A DWARF register number, below [`REGISTER_COUNT`].
 pub type Register = u8;
@@ -160,7 +160,7 @@ impl Frame {
         self.set(self.abi.pc, address & self.code_mask);
     }
 
-    /// Where the function would return to if it had only just been called.
+    /// The return address, assuming that the pc is at the function's entry.
     pub fn fresh_return_address(&self, stack: &Stack) -> Result<u64, Ending> {
         let address = match self.abi.link {
             Some(link) => self.get(link),
@@ -170,7 +170,7 @@ impl Frame {
     }
 }
 
-/// The copy of the top of the stack: all the memory that there is to read.
+/// The sample's stack copy, which is the only memory that can be read.
 pub struct Stack<'a> {
     start: u64,
     bytes: &'a [u8],
@@ -188,13 +188,13 @@ impl<'a> Stack<'a> {
         self.bytes.is_empty()
     }
 
-    /// Whether `address` is on the far side of the sampled stack pointer.
+    /// Whether `address` is below the sampled stack pointer.
     pub fn is_popped(&self, address: u64) -> bool {
         address & self.address_mask < self.start
     }
 
-    /// Reads the words just below `frame_ends`, so that their cache misses overlap. Unwinding would
-    /// meet them one after the other, in a copy that another core has just written.
+    /// Prefetches the words just below `frame_ends`. Another core has just written the copy, and
+    /// unwinding would take those cache misses one at a time.
     pub fn warm(&self, frame_ends: &[u64]) {
         let below = |end: &u64| self.word(end.wrapping_sub(self.word_size)).unwrap_or(0);
         std::hint::black_box(frame_ends.iter().map(below).fold(0, |all, word| all ^ word));

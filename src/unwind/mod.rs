@@ -1,5 +1,7 @@
-//! From a thread's registers and a copy of its stack to a call chain. `docs/unwinding.md` tells
+//! From a thread's registers and a copy of its stack to a call chain. `docs/internals/unwinding.md` tells
 //! what is tried, and in which order.
+
+#![cfg_attr(not(perf_events), allow(dead_code, reason = "only the recorder sees live stacks"))]
 
 mod best_effort;
 mod cfi_only;
@@ -19,15 +21,15 @@ mod sites;
 #[cfg(test)]
 mod tests;
 
-use crate::arch::Arch;
-use crate::perfdata::{MetaInfo, Registers};
+use crate::base::arch::Arch;
+use crate::formats::perfdata::{MetaInfo, Registers};
 use crate::process::AddressSpace;
 use crate::symbols::Libraries;
 use machine::{Frame, Stack};
 use sites::{SiteCache, Sites};
 
-pub use chain::{Chain, Ending};
-pub use joiner::{Gap, Joiner};
+pub use chain::{Chain, Ending, Gap};
+pub use joiner::Joiner;
 
 /// The meta key that tells which bits of an arm64 return address hold its signature.
 pub const PAC_MASK_KEY: &str = "arm64_pac_mask";
@@ -42,7 +44,7 @@ pub fn stack_pointer(arch: Arch, registers: Registers) -> Option<u64> {
 pub enum Mode {
     /// Falls back to frame pointers and the link register, and checks what they give.
     BestEffort,
-    /// Gives the frames and the error codes that Android's simpleperf gives.
+    /// Gives the same frames and error codes as upstream.
     CfiOnly,
 }
 

@@ -66,7 +66,7 @@ impl Rule {
         }
     }
 
-    /// Whether it is that of an ordinary function, which only saves registers and makes room.
+    /// Whether the function only saves registers and allocates stack.
     pub fn is_plain(&self) -> bool {
         self.return_register.is_some() && self.computed.is_empty() && !self.is_signal_frame
     }
@@ -111,7 +111,7 @@ impl Rule {
             let address = cfa.wrapping_add_signed(offset.into());
             match stack.word(address) {
                 Ok(value) => frame.set(register, value),
-                Err(_) if popped.forgives(address, stack) => {}
+                Err(_) if popped.allows(address, stack) => {}
                 Err(ending) => return Err(ending),
             }
         }
@@ -133,7 +133,7 @@ impl Rule {
         for (register, value) in &self.computed {
             match value.evaluate(&callee, stack, Some(cfa)) {
                 Ok(result) => frame.set(*register, result),
-                Err(Ending::OutOfStack(at)) if popped.forgives(at, stack) => continue,
+                Err(Ending::OutOfStack(at)) if popped.allows(at, stack) => continue,
                 Err(ending) => return Err(ending),
             }
             if matches!(value, Value::Of(expression) if expression.is_dex_pc()) {
@@ -146,7 +146,7 @@ impl Rule {
 
 impl Popped {
     /// A slot far below is on another stack, which a signal handler or a coroutine has left.
-    fn forgives(self, address: u64, stack: &Stack) -> bool {
+    fn allows(self, address: u64, stack: &Stack) -> bool {
         const LARGEST_SAVE_AREA: u64 = 512;
         self == Popped::Keep
             && stack.is_popped(address)

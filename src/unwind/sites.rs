@@ -1,4 +1,4 @@
-//! All that unwinding needs to know about one code address, worked out once.
+//! The unwind information of one code address, computed once and cached.
 //!
 //! There are two caches. The first is a small table by address space and address, which saves even
 //! the search for the mapping. Behind it is one by library and offset, which outlives changes to
@@ -14,8 +14,8 @@ use super::lookahead::{look_ahead, read_prologue};
 use super::machine::Abi;
 use super::rule::{Rule, Value};
 use super::{Ending, Mode};
-use crate::arch::Arch;
-use crate::intern::{GOLDEN_RATIO, Interner, handle};
+use crate::base::arch::Arch;
+use crate::base::intern::{GOLDEN_RATIO, Interner, handle};
 use crate::process::AddressSpace;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
@@ -26,7 +26,7 @@ handle! {
     pub struct RuleId;
 }
 
-/// How a frame came to stop at its pc.
+/// Whether a frame's pc is exact or a return address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Stop {
     /// By a sample or a signal, before any instruction at all.
@@ -35,7 +35,7 @@ pub enum Stop {
     Called,
 }
 
-/// What the binary says about leaving a frame.
+/// The binary's unwind information for a frame.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Info {
     Rule(RuleId),
@@ -53,7 +53,7 @@ pub struct Site {
     /// What to take off the pc for the chain. A return address points past its call, and a call
     /// that ends a function must be charged to that function.
     pub step_back: u8,
-    /// False if the code shows that nothing returns to here.
+    /// False if the code shows that this is no return address.
     pub may_be_returned_to: bool,
 }
 
@@ -70,13 +70,13 @@ type RecentKey = (u64, u64, Stop);
 pub struct SiteCache {
     mode: Mode,
     recent: Vec<Option<(RecentKey, Site)>>,
-    libraries: FxHashMap<LibraryId, Vec<Known>>,
+    libraries: FxHashMap<LibraryId, Vec<ImageSites>>,
     rules: Interner<RuleId, Rule>,
     context: Context,
 }
 
 /// An image, and its sites by file offset.
-struct Known {
+struct ImageSites {
     image: Image,
     sites: FxHashMap<(u64, Stop), Site>,
 }
@@ -118,7 +118,7 @@ impl Sites<'_> {
         &self.cache.rules[id]
     }
 
-    /// The image that holds `pc`, and `pc` as that image gives it.
+    /// The image that contains `pc`, and `pc` as a virtual address in it.
     pub fn image(&mut self, pc: u64) -> Option<(&Image, u64)> {
         let mapping = self.space.find(pc)?;
         let image = &known(&mut self.cache.libraries, mapping, pc, self.libraries)?.image;
@@ -136,10 +136,15 @@ impl Sites<'_> {
         let mapping = self.space.find(pc)?;
         let SiteCache { mode, libraries, rules, context, .. } = &mut *self.cache;
         let known = known(libraries, mapping, pc, self.libraries);
-        let Some(Known { image, sites }) = known.filter(|it| it.image.arch() == self.arch) else {
+        let Some(ImageSites { image, sites }) = known.filter(|it| it.image.arch() == self.arch)
+        else {
             return Some(Site {
                 info: Info::NoBinary,
-                step_back: if stop == Stop::Called { code::blind_step_back(self.arch) } else { 0 },
+                step_back: if stop == Stop::Called {
+                    code::default_step_back(self.arch)
+                } else {
+                    0
+                },
                 may_be_returned_to: mapping.prot == 0
                     || mapping.prot & PROT_EXEC != 0
                     || mapping.is_jit(),
@@ -150,30 +155,30 @@ impl Sites<'_> {
             let vaddr = image.vaddr(mapping, pc, self.libraries);
             let call = pc.wrapping_sub(2 * u64::from(stop == Stop::Called));
             let function_start = &|| Some(self.libraries.locate(mapping, call).symbol?.start);
-            Place { image, vaddr, code: image.code(mapping, pc), stop, function_start }
+            ImagePc { image, vaddr, code: image.code(mapping, pc), stop, function_start }
                 .site(*mode, rules, context)
         }))
     }
 }
 
 fn known<'a>(
-    all: &'a mut FxHashMap<LibraryId, Vec<Known>>,
+    all: &'a mut FxHashMap<LibraryId, Vec<ImageSites>>,
     mapping: &Mapping,
     pc: u64,
     libraries: &Libraries,
-) -> Option<&'a mut Known> {
+) -> Option<&'a mut ImageSites> {
     let images = all.entry(mapping.library).or_default();
     let index = images.iter().position(|known| known.image.serves(mapping, pc, libraries));
     let index = index.or_else(|| {
         let image = Image::open(mapping, pc, libraries)?;
-        images.push(Known { image, sites: FxHashMap::default() });
+        images.push(ImageSites { image, sites: FxHashMap::default() });
         Some(images.len() - 1)
     })?;
     images.get_mut(index)
 }
 
 /// A pc within its image.
-struct Place<'a> {
+struct ImagePc<'a> {
     image: &'a Image,
     vaddr: u64,
     code: Option<Code<'a>>,
@@ -182,9 +187,9 @@ struct Place<'a> {
     function_start: &'a dyn Fn() -> Option<u64>,
 }
 
-impl Place<'_> {
+impl ImagePc<'_> {
     fn site(&self, mode: Mode, rules: &mut Interner<RuleId, Rule>, context: &mut Context) -> Site {
-        let Place { image, code, .. } = *self;
+        let ImagePc { image, code, .. } = *self;
         let is_called = self.stop == Stop::Called;
         let instruction = self.address().wrapping_sub(is_called.into());
         let rule = code.and_then(|it| it.sigreturn());
@@ -205,7 +210,7 @@ impl Place<'_> {
         {
             info = Info::Likely(rules.intern(rule));
         }
-        let step_back = code.map_or(code::blind_step_back(image.arch()), |code| code.step_back());
+        let step_back = code.map_or(code::default_step_back(image.arch()), |code| code.step_back());
         Site {
             info,
             step_back: if is_called && !is_trampoline { step_back } else { 0 },
@@ -218,7 +223,7 @@ impl Place<'_> {
         self.vaddr & !u64::from(self.image.arch() == Arch::Arm)
     }
 
-    /// What the code shows, where that is more than the tables do.
+    /// A rule read from the code, where that is more exact than the tables.
     fn better_rule(
         &self,
         info: Info,
@@ -236,6 +241,11 @@ impl Place<'_> {
         };
         let table = match info {
             Info::Rule(_) if is_called => return None,
+            Info::Rule(rule) if code.arch == Arch::X86_64 => {
+                // Only an entry that has described no push is worth reading again.
+                let Value::Register(_, 8) = rules[rule].cfa else { return None };
+                return code.x86_prologue_rule(self.image.offset_in_undescribed(self.address())?);
+            }
             Info::Rule(rule) => &rules[rule],
             _ if self.image.is_in_plt(self.address()) => return Some(code.stub_rule()),
             _ if !matches!(code.arch, Arch::Arm | Arch::Arm64) => return None,
@@ -244,8 +254,8 @@ impl Place<'_> {
                     let start = (self.function_start)()?;
                     read_prologue(code, self.address().checked_sub(start)?.try_into().ok()?)
                 };
-                // Reading ahead goes astray after a call that never returns, and the prologue
-                // knows nothing of a later `alloca`.
+                // Reading ahead is wrong after a call that never returns, and the prologue misses a
+                // later `alloca`.
                 let ahead = look_ahead(code, is_called, 1000, rule_at_call).map(|it| it.rule);
                 let sp = Abi::of(code.arch).sp;
                 return match &ahead {
@@ -263,8 +273,8 @@ impl Place<'_> {
             return None;
         }
         // Older compilers describe a prologue only once it is over, and an epilogue not at all.
-        let outlook = look_ahead(code, false, 32, rule_at_call)?;
+        let inferred = look_ahead(code, false, 32, rule_at_call)?;
         let is_in_prologue = *table == Rule::at_entry(Abi::of(code.arch));
-        (outlook.is_epilogue || is_in_prologue).then_some(outlook.rule).filter(|it| it != table)
+        (inferred.is_epilogue || is_in_prologue).then_some(inferred.rule).filter(|it| it != table)
     }
 }

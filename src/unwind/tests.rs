@@ -3,10 +3,10 @@
 use super::expression::Expression;
 use super::machine::{Frame, Stack};
 use super::*;
-use crate::binary::Elf;
-use crate::bytes::Words;
-use crate::perfdata::{Mmap, Record};
+use crate::base::bytes::Words;
+use crate::formats::perfdata::{Mmap, Record};
 use crate::process::Processes;
+use crate::symbols::binary::Elf;
 use crate::symbols::{Binary, SymbolOptions};
 
 const CODE: u64 = 0x40_0000;
@@ -166,17 +166,32 @@ fn chain(path: u64, inner: u64, outer: u64) -> Chain {
     chain
 }
 
+/// Gives the joiner a cut chain of thread 1, and keeps it.
+fn cut(joiner: &mut Joiner, mut chain: Chain) -> Chain {
+    assert!(!joiner.join(1, &mut chain, CUT));
+    chain
+}
+
+/// The outer frames of path 100 from depth 4, with `caller` as the function at depth 1.
+fn called_by(caller: u64) -> Chain {
+    let mut outer = chain(100, 4, 0);
+    outer.ips[3] = caller;
+    outer
+}
+
 #[test]
 fn earlier_chains_of_the_same_thread_complete_a_cut_one() {
     let mut joiner = Joiner::new(1);
     assert!(joiner.join(1, &mut chain(100, 5, 0), Ending::FirstFrame));
-    assert!(!joiner.join(2, &mut chain(100, 9, 4), CUT));
-    assert!(joiner.join(1, &mut chain(100, 9, 4), CUT));
-    let mut deepest = chain(100, 13, 8);
-    assert!(joiner.join(1, &mut deepest, CUT));
-    assert_eq!((deepest.ips, deepest.sps), (chain(100, 13, 0).ips, chain(100, 13, 0).sps));
+    let mut of_another = chain(100, 9, 4);
+    joiner.join(2, &mut of_another, CUT);
+    let [mut deep, mut deepest] =
+        [(9, 4), (13, 8)].map(|it| cut(&mut joiner, chain(100, it.0, it.1)));
     joiner.forget(1);
-    assert!(!joiner.join(1, &mut chain(100, 13, 8), CUT));
+    let mut of_successor = cut(&mut joiner, chain(100, 13, 8));
+    assert!(joiner.retry(&mut deep) && joiner.retry(&mut deepest));
+    assert_eq!((deepest.ips, deepest.sps), (chain(100, 13, 0).ips, chain(100, 13, 0).sps));
+    assert!(!joiner.retry(&mut of_another) && !joiner.retry(&mut of_successor));
 }
 
 #[test]
@@ -184,7 +199,8 @@ fn joining_needs_as_many_matching_frames_as_asked() {
     for (outer, is_joined) in [(4, false), (3, true)] {
         let mut joiner = Joiner::new(3);
         joiner.join(1, &mut chain(100, 5, 0), Ending::FirstFrame);
-        assert_eq!(joiner.join(1, &mut chain(100, 9, outer), CUT), is_joined);
+        let mut deep = cut(&mut joiner, chain(100, 9, outer));
+        assert_eq!(joiner.retry(&mut deep), is_joined);
     }
 }
 
@@ -193,27 +209,77 @@ fn callers_that_the_thread_has_left_are_not_attached() {
     let mut joiner = Joiner::new(1);
     joiner.join(1, &mut chain(100, 5, 0), Ending::FirstFrame);
     joiner.join(1, &mut chain(200, 1, 0), Ending::FirstFrame);
-    let mut cut = chain(100, 9, 4);
-    assert!(!joiner.join(1, &mut cut, CUT));
+    let mut deep = cut(&mut joiner, chain(100, 9, 4));
 
     // Nor are those of a later visit, after the thread was seen elsewhere once more.
     joiner.join(1, &mut chain(200, 1, 0), Ending::FirstFrame);
     joiner.join(1, &mut chain(100, 5, 0), Ending::FirstFrame);
-    assert!(!joiner.retry(&mut cut));
-    assert_eq!(cut.len(), 6);
+    assert!(!joiner.retry(&mut deep));
+    assert_eq!(deep.len(), 6);
 }
 
 #[test]
 fn later_chains_complete_one_that_is_retried() {
     let mut joiner = Joiner::new(1);
-    let mut cut = chain(100, 13, 8);
-    assert!(!joiner.join(1, &mut cut, CUT));
-    assert!(!joiner.join(1, &mut chain(100, 9, 4), CUT));
-    assert!(!joiner.retry(&mut cut));
+    joiner.join(1, &mut chain(200, 2, 0), Ending::FirstFrame);
+    let mut deepest = cut(&mut joiner, chain(100, 13, 8));
+    cut(&mut joiner, chain(100, 9, 4));
+    assert!(!joiner.retry(&mut deepest));
     joiner.join(1, &mut chain(100, 5, 0), Ending::FirstFrame);
     joiner.join(1, &mut chain(200, 13, 0), Ending::FirstFrame);
-    assert!(joiner.retry(&mut cut));
-    assert_eq!(cut.ips, chain(100, 13, 0).ips);
+    assert!(joiner.retry(&mut deepest));
+    assert_eq!(deepest.ips, chain(100, 13, 0).ips);
+}
+
+/// The caller that each sample gets, if the snapshot after it shows the one in `snapshots` (0 for
+/// none).
+fn callers_given(snapshots: &[u64]) -> Vec<u64> {
+    let mut joiner = Joiner::new(1);
+    let mut sample_and_snapshot = |&caller: &u64| {
+        let sample = cut(&mut joiner, chain(100, 9, 4));
+        if caller != 0 {
+            joiner.add_snapshot(1, &called_by(caller));
+        }
+        sample
+    };
+    let samples: Vec<_> = snapshots.iter().map(&mut sample_and_snapshot).collect();
+    let caller = |mut it: Chain| if joiner.retry(&mut it) { it.ips[8] } else { 0 };
+    samples.into_iter().map(caller).collect()
+}
+
+#[test]
+fn where_callers_follow_one_another_only_samples_between_two_sightings_get_them() {
+    let snapshots = [[7; 10], [8; 10]].concat();
+    assert_eq!(callers_given(&snapshots), [&[0][..], &[7; 9], &[0], &[8; 9]].concat());
+}
+
+#[test]
+fn one_brief_visit_by_another_caller_discredits_all() {
+    assert_eq!(callers_given(&[&[7; 20][..], &[8], &[7; 20]].concat()), [0; 41]);
+}
+
+#[test]
+fn looks_reach_an_eighth_beyond_their_span_or_half_of_a_long_one() {
+    let snapshots = [&[0; 600][..], &[7; 1001]].concat();
+    assert_eq!(callers_given(&snapshots), [&[0; 101][..], &[7; 1500]].concat());
+    let snapshots = [&[0; 10][..], &[7; 17]].concat();
+    assert_eq!(callers_given(&snapshots), [&[0; 9][..], &[7; 18]].concat());
+}
+
+#[test]
+fn the_calls_of_a_large_function_share_its_caller_but_keep_their_addresses() {
+    let mut joiner = Joiner::new(1);
+    joiner.add_large_function(1, 104..106);
+    let at_another_call = |mut chain: Chain, index: usize| {
+        chain.ips[index] = 105;
+        chain
+    };
+    joiner.join(1, &mut at_another_call(chain(100, 9, 0), 5), Ending::FirstFrame);
+    cut(&mut joiner, chain(100, 9, 4));
+    let mut deep = cut(&mut joiner, chain(100, 13, 8));
+    cut(&mut joiner, at_another_call(chain(100, 4, 4), 0));
+    assert!(joiner.retry(&mut deep));
+    assert_eq!(deep.ips, chain(100, 13, 0).ips);
 }
 
 #[test]
@@ -222,6 +288,9 @@ fn the_joiner_forgets_idle_threads_first() {
     for tid in 0..300 {
         joiner.join(tid, &mut chain(100, 1000, 0), Ending::FirstFrame);
     }
-    assert!(joiner.join(299, &mut chain(100, 9, 4), CUT));
-    assert!(!joiner.join(0, &mut chain(100, 9, 4), CUT));
+    for (tid, is_remembered) in [(299, true), (0, false)] {
+        let mut deep = chain(100, 9, 4);
+        joiner.join(tid, &mut deep, CUT);
+        assert_eq!(joiner.retry(&mut deep), is_remembered);
+    }
 }

@@ -63,8 +63,9 @@ fn both_disassemblers_charge_a_recursive_call_once() {
     let in_work = reported(&scratch, "work");
     for name in ["objdump", "llvm-objdump-19"] {
         require!(tool(name));
-        let line =
-            format!("annotate --symbols ^descend$ ^work$ --assembly --raw-period --objdump {name}");
+        let line = format!(
+            "annotate --symbols-matching ^descend$ ^work$ --assembly --raw-period --objdump {name}"
+        );
         let output = scratch.ok(&line);
         let (work, descend) = output.split_once("Function: descend").unwrap();
         assert_eq!(weighed_lines(work).iter().map(|line| line.1).sum::<u64>(), in_work);

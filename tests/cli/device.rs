@@ -63,6 +63,49 @@ fn root_comes_by_restarting_adbd_or_by_su() {
     }
 }
 
+#[cfg(perf_events)]
+#[test]
+fn repeated_runs_are_pulled_until_one_is_not_whole() {
+    require!(crate::harness::perf_events());
+    let dir = Scratch::new();
+    dir.write("android/arm64/simpleperf", "");
+    dir.write("phone/.keep", "");
+    std::os::unix::fs::symlink(SIMPLEPERF, dir.path("phone/simpleperf")).unwrap();
+    // The phone is a folder here, with the real recorder in it.
+    let script = r#"PATH=/usr/bin:/bin
+        [ "$1" = devices ] && printf 'A\tdevice\n' && exit
+        shift 2
+        here() { printf %s "$1" | sed "s|/data/local/tmp|$PWD/phone|g"; }
+        case "$*" in
+        *uname*) printf 'aarch64\n0\n34\nuser\n' ;;
+        push* | *chmod*) ;;
+        pull*) cp "$(here "$3")" "$4" ;;
+        *) HOST=$PPID exec sh -c "$(here "$2")" ;;
+        esac"#;
+    let record = |rest: &str| {
+        let line = "device record --phone-binaries android -nb -r '-e cpu-clock:u' -o runs";
+        with_adb(&dir, Some(script), &format!("{line} --repeat 2 {rest}"))
+    };
+    record("-- true").ok();
+    assert_has!(record("-- true").stderr, "already has runs");
+    for (second_run, cause) in [
+        ("exit 3", "failed (exit status: 3)"),
+        ("kill $PPID; exec sleep 60", "cut it short"),
+        ("kill -INT $HOST; exec sleep 60", "interrupted"),
+    ] {
+        let run =
+            record(&format!("--append -- sh -c 'mkdir once && exit; rmdir once; {second_run}'"));
+        assert_eq!(run.code, Some(1), "{}", run.stderr);
+        assert_has!(run.stderr, cause);
+    }
+    assert_eq!(
+        dir.list("runs"),
+        Vec::from_iter((1..=5).map(|n| format!("run-00{n}.data"))).join(" ")
+    );
+    assert_eq!(dir.list("phone"), ".keep simpleperf");
+    dir.ok("report -i runs/run-005.data");
+}
+
 #[test]
 fn bad_arguments_are_refused_before_any_phone_is_sought() {
     let dir = Scratch::new();
@@ -74,6 +117,9 @@ fn bad_arguments_are_refused_before_any_phone_is_sought() {
         ("device record --pid 1 -r '-g -o x'", "-r may not have -o"),
         ("device record -cmd 'a \"b'", "is not closed"),
         ("device start -p a -lib nowhere", "not a folder"),
+        ("device record --pid 1 --repeat 2", "--output"),
+        ("device record --pid 1 --repeat 2 -o runs --report", "cannot be used with"),
+        ("device record --pid 1 --append", "--repeat"),
         ("device collect", "--app"),
         ("binary-cache", "perf.data"),
     ] {

@@ -123,7 +123,7 @@ fn perf_script_has_run_time_addresses() {
 
 #[test]
 fn gecko_drops_short_runs_of_broken_stacks() {
-    let mut recording = ByName::new(&["cpu-clock"], "/app/libapp.so");
+    let mut recording = ByName::new(&["cpu-clock"], "/apex/libc.so");
     recording.samples(1, 1, &["__libc_init", "f"]).samples(3, 1, &["f"]);
     recording.samples(1, 1, &["__libc_init", "f"]).cpu = 5;
     let scratch = scratch_with(recording.samples(4, 1, &["f"]));

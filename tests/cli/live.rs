@@ -122,7 +122,7 @@ fn monitor_prints_each_sample_under_its_own_event() {
     assert_eq!(text.matches("sample name=syscalls:sys_enter_getppid ip=0x").count(), 25);
     assert_has!(text, "sample name=page-faults ip=0x");
     let form = r"(?m)^sample name=\S+ ip=0x[0-9a-f]+ symbol=\S+ \(.+\[\+[0-9a-f]+\]\) pid=\d+ tid=\d+ cpu=\d+$";
-    assert_eq!(regex_lite::Regex::new(form).unwrap().find_iter(&text).count(), samples);
+    assert_eq!(regex::Regex::new(form).unwrap().find_iter(&text).count(), samples);
     assert!(text.matches("\nsample callchain main (").count() >= 25, "{text}");
 }
 

@@ -1,20 +1,22 @@
 //! Tests that run the `simpleperf` binary as its users do.
 
-mod harness;
+#[macro_use]
+extern crate test_attribute;
 
-#[cfg(all(perf_events, feature = "views"))]
+mod harness;
+mod runner;
+
+#[cfg(perf_events)]
 mod annotate;
 #[cfg(perf_events)]
 mod app;
-#[cfg(all(perf_events, feature = "views"))]
+#[cfg(perf_events)]
 mod bad_input;
 #[cfg(perf_events)]
 mod cpu_usage;
-#[cfg(all(unix, feature = "views"))]
+#[cfg(unix)]
 mod device;
-#[cfg(feature = "views")]
 mod diff;
-#[cfg(feature = "views")]
 mod export;
 mod frame;
 #[cfg(all(perf_events, any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -26,16 +28,27 @@ mod layers;
 mod list;
 #[cfg(perf_events)]
 mod live;
-#[cfg(all(unix, feature = "views"))]
+#[cfg(unix)]
 mod manual;
+#[cfg(all(perf_events, target_arch = "x86_64"))]
+mod older_kernels;
+mod pipeline;
 #[cfg(perf_events)]
 mod record;
 mod report;
-#[cfg(all(unix, feature = "views"))]
+#[cfg(unix)]
 mod report_lib;
+#[cfg(perf_events)]
+mod series;
+#[cfg(unix)]
+mod snapshots;
 #[cfg(perf_events)]
 mod stat;
 #[cfg(perf_events)]
 mod tracepoints;
 #[cfg(all(perf_events, target_arch = "x86_64"))]
 mod unwind;
+
+fn main() -> std::process::ExitCode {
+    runner::run()
+}

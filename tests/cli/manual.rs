@@ -1,6 +1,6 @@
 //! The manual says what is true: its commands run, and its links lead somewhere.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::harness::{self, SIMPLEPERF, Scratch};
 use crate::{assert_has, require};
@@ -11,10 +11,15 @@ fn read(page: impl AsRef<Path>) -> String {
     std::fs::read_to_string(Path::new(ROOT).join(page)).unwrap()
 }
 
-fn pages() -> Vec<PathBuf> {
-    let docs = std::fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
-    let mut pages: Vec<_> = docs.map(|entry| entry.unwrap().path()).collect();
-    pages.retain(|page| page.extension().is_some_and(|it| it == "md"));
+/// The pages of the manual, as paths from `docs`.
+fn pages() -> Vec<String> {
+    let mut pages = Vec::new();
+    for part in ["guide", "reference", "internals"] {
+        for entry in std::fs::read_dir(Path::new(ROOT).join("docs").join(part)).unwrap() {
+            pages.push(format!("{part}/{}", entry.unwrap().file_name().display()));
+        }
+    }
+    pages.retain(|page| page.ends_with(".md"));
     pages
 }
 
@@ -42,13 +47,25 @@ fn the_tutorial_finds_the_line_at_fault() {
     require!(harness::perf_events());
     let dir = Scratch::new();
     dir.write("examples/words.c", read("examples/words.c"));
-    let printed = follow("docs/tutorial.md", &dir);
+    let printed = follow("docs/guide/tutorial.md", &dir);
     let hottest = |heading: &str| printed.split_once(heading).unwrap().1.lines().next().unwrap();
     assert_has!(hottest("Overhead  Symbol\n"), "add_word");
     assert_has!(hottest("Source Line\n"), "examples/words.c:24");
     assert_has!(printed, "24 |     while (table[slot].count");
     assert!(number_after(&printed, "Total: -") >= 80, "{printed}");
     assert_has!(String::from_utf8(dir.read("slow.svg")).unwrap(), "add_word");
+}
+
+#[cfg(perf_events)]
+#[test]
+fn the_ci_recipe_fails_the_slower_build() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.write("examples/words.c", read("examples/words.c"));
+    let printed = follow("docs/guide/ci.md", &dir);
+    for part in ["### Regression above 5%", "runs: 5 against 5", "add_word", "exit code 2"] {
+        assert_has!(printed, part);
+    }
 }
 
 #[cfg(perf_events)]
@@ -65,13 +82,32 @@ fn the_readmes_commands_run() {
     assert!(dir.path("flame.svg").exists() && dir.path("report.html").exists());
 }
 
+#[cfg(perf_events)]
+#[test]
+fn the_guide_to_reading_shows_what_its_commands_print() {
+    const PAGE: &str = "docs/guide/reading.md";
+    const RECORDING: &str = "tests/recordings/x86_64.data";
+    let dir = Scratch::new();
+    dir.write(RECORDING, std::fs::read(Path::new(ROOT).join(RECORDING)).unwrap());
+    let printed = follow(PAGE, &dir);
+    let page = read(PAGE);
+    let tables: Vec<_> = page.split("```").skip(1).step_by(2).collect();
+    assert!(!tables.is_empty());
+    for table in tables {
+        assert_has!(printed, table.strip_prefix("text\n").unwrap());
+    }
+    assert!(dir.path("report.html").exists());
+}
+
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
     };
-    for page in pages().into_iter().chain([Path::new(ROOT).join("README.md")]) {
+    let others = ["README.md", "../README.md", "../CHANGELOG.md", "../CONTRIBUTING.md"];
+    for page in pages().into_iter().chain(others.map(String::from)) {
+        let page = Path::new(ROOT).join("docs").join(page);
         let text = read(&page);
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in links.filter(|link| !link.contains("://")) {
@@ -86,10 +122,10 @@ fn each_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
-fn the_readme_lists_every_page() {
-    let readme = read("README.md");
+fn the_index_lists_every_page() {
+    let index = read("docs/README.md");
     for page in pages() {
-        assert_has!(readme, format!("(docs/{})", page.file_name().unwrap().display()));
+        assert_has!(index, format!("({page})"));
     }
 }
 

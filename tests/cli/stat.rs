@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use crate::harness::counts::{SHARED_FLAGS, count, counts, masked};
 use crate::harness::{self, Background, Run, SIMPLEPERF, Scratch, Skip, has_ended, wait_until};
@@ -28,7 +28,7 @@ fn in_namespace(scratch: &Scratch, prelude: &str, program: &Path, line: &str) ->
     scratch.exec("unshare", &format!("--mount sh prelude.sh {} {line}", program.display()))
 }
 
-/// Runs the reference with copies of the sysctls, since it changes them and leaves them so.
+/// Runs upstream with copies of the sysctls, since it changes them and leaves them so.
 pub fn run_reference(scratch: &Scratch, reference: &Path, line: &str) -> Run {
     let prelude = "for real in /proc/sys/kernel/perf_* /proc/sys/kernel/kptr_restrict; do
         copy=$(mktemp -p .) && cat $real >$copy && mount --bind $copy $real
@@ -445,9 +445,9 @@ row = report['rows'][1]
 print(*report, '|', *row, '|', *report['counters'][0])
 print(row['thread_name'], row['count'], row['share_counted'], row['metric']['unit'])";
     scratch.write("read.py", script);
-    let expected = "version elapsed_seconds counted_seconds scaled rows counters | \
+    let expected = "version elapsed_seconds counted_seconds stopped_by scaled rows counters | \
         event thread_name pid tid status count running_ns share_counted metric | \
-        event tid cpu count enabled_ns running_ns id\n=a,\"b 100 1 /sec\n";
+        event tid cpu count enabled_ns running_ns id\n=a,\"b 100 1.0 /sec\n";
     assert_eq!(scratch.exec(python, "read.py").ok(), expected);
 }
 

@@ -19,7 +19,7 @@ fn trace_sched_finds_a_known_runtime_live_and_in_a_file() {
     let options = "--show-threads --check-spinloop 0.1 --spin-rate 0.01";
     let live = scratch.ok(&format!("trace-sched {options} ./changing_load burn 400"));
     scratch.ok("record -e sched:sched_stat_runtime ./changing_load burn 400");
-    let read = scratch.ok(&format!("trace-sched {options} --exact --record-file perf.data"));
+    let read = scratch.ok(&format!("trace-sched {options} --record-file perf.data"));
     for report in [live, read] {
         let row = report
             .lines()
@@ -31,6 +31,30 @@ fn trace_sched_finds_a_known_runtime_live_and_in_a_file() {
     assert!(!calm.contains("Detect") && !calm.contains("Thread"), "{calm}");
     assert_has!(scratch.fails("trace-sched --record-file perf.data --spin-rate 1.5"), "up to 1");
     assert_has!(scratch.fails("kmem report"), "record them with `simpleperf kmem record`");
+}
+
+#[test]
+fn trace_sched_charges_the_thread_that_ran_and_not_the_one_that_was_sampled() {
+    require!(harness::root());
+    let scratch = Scratch::new();
+    scratch.compile("changing_load.c", "");
+    scratch.ok("record -e sched:sched_stat_runtime ./changing_load burn 400");
+    let report = scratch.report("--sort pid");
+    let event = (report.0["config"].as_u64().unwrap() as u16).to_le_bytes();
+    let pid = report.column("pid")[0].parse::<u32>().unwrap().to_le_bytes();
+    // Each sample's own `pid` field, after the common ones, is made to name another thread.
+    let mut file = scratch.read("perf.data");
+    for at in 0..file.len() - 32 {
+        if file[at..][..2] == event
+            && file[at + 4..][..4] == pid
+            && let Some(field) = file[at + 8..][..24].chunks_mut(4).find(|word| **word == pid)
+        {
+            field.copy_from_slice(&7_654_321u32.to_le_bytes());
+        }
+    }
+    scratch.write("perf.data", file);
+    let report = scratch.ok("trace-sched --record-file perf.data");
+    assert!((300.0..420.0).contains(&number(&report, "7654321")), "{report}");
 }
 
 #[test]

@@ -143,6 +143,31 @@ fn tables_are_found_without_their_header() {
 }
 
 #[test]
+fn arm64_tables_are_read_with_the_marks_of_the_b_key_and_of_stack_tags() {
+    let (clang, emulator) = (require!(harness::tool("clang-19")), Some("qemu-aarch64"));
+    let flags = "--target=aarch64-linux-gnu -fomit-frame-pointer -mbranch-protection=pac-ret+b-key";
+    let program = require!(Program::build("clang-19", &format!("{flags} -S"), emulator));
+    let scratch = &program.scratch;
+    let with_b = String::from_utf8(scratch.read("program")).unwrap();
+    assert_has!(with_b, ".cfi_b_key_frame");
+    // Clang tags stacks only for Android, and then only on a CPU with MTE.
+    let with_g = with_b.replace(".cfi_startproc", ".cfi_startproc\n.cfi_mte_tagged_frame");
+    for (source, header) in [
+        (&with_b, "--eh-frame-hdr"),
+        (&with_b, "--no-eh-frame-hdr"),
+        (&with_g, "--no-eh-frame-hdr"),
+    ] {
+        scratch.write("program.s", source);
+        scratch.exec(&clang, &format!("{flags} -static program.s -o program -Wl,{header}")).ok();
+        program.sample("calls 50");
+        // By the tables alone, since reading the code would get through without them.
+        let samples = Sample::all(&scratch.ok("debug-unwind --unwind-sample"));
+        assert!(samples.len() >= 50);
+        samples.iter().for_each(|sample| sample.assert_under(&["main"]));
+    }
+}
+
+#[test]
 fn tables_are_found_in_a_debug_file_and_in_gnu_debugdata() {
     let (objcopy, xz) = (require!(harness::tool("objcopy")), require!(harness::tool("xz")));
     let program = Program::native(&format!("-g {NO_TABLES}"));
@@ -170,6 +195,15 @@ fn stubs_unwind_with_and_without_tables() {
         }
         assert!(samples.iter().any(|sample| sample.functions[0] == "@plt"));
     }
+}
+
+#[test]
+fn x86_64_assembly_unwinds_though_its_table_omits_its_prologue() {
+    let samples = Program::native("").whole_chains("assembly 20");
+    for sample in samples.iter().filter(|sample| sample.functions[0] == "undescribed") {
+        assert_eq!(sample.functions[1..3], ["call_assembly", "main"]);
+    }
+    assert!(samples.iter().any(|sample| sample.functions[0] == "undescribed"));
 }
 
 #[test]

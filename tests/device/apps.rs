@@ -11,7 +11,7 @@ const APP: &str = "com.example.app";
 const APP_CLASS: &str = "com.example.App.";
 const RECORD: &str = "record --app com.example.app -e cpu-clock -f 1500 -g --duration 0.3";
 
-fn with_running_app(device: &Device, manifest: Manifest, isa: Isa) -> Android<'_> {
+pub fn with_running_app(device: &Device, manifest: Manifest, isa: Isa) -> Android<'_> {
     let android = Android::boot(device);
     android.install(APP, manifest, isa);
     device.ok(User::Shell, &format!("am start -n {APP}/.Main"));
@@ -31,6 +31,7 @@ fn left_in_app(device: &Device) -> String {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn java_stacks_are_whole_as_root_and_through_run_as() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -55,6 +56,7 @@ fn java_stacks_are_whole_as_root_and_through_run_as() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_reference_shows_the_same_methods() {
     let device = require!(Device::connect());
     let programs = [require!(device.binary("simpleperf")), require!(device.binary("reference"))];
@@ -74,6 +76,7 @@ fn the_reference_shows_the_same_methods() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_32_bit_app_has_java_stacks() {
     let device = require!(Device::connect());
     let _android = with_running_app(&device, Manifest::Neither, Isa::Thumb);
@@ -84,6 +87,7 @@ fn a_32_bit_app_has_java_stacks() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_profileable_app_goes_through_the_runner_and_others_are_refused() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf"));
@@ -110,6 +114,7 @@ fn a_profileable_app_goes_through_the_runner_and_others_are_refused() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn android_studio_records_until_it_sends_a_signal() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf"));
@@ -136,6 +141,7 @@ fn android_studio_records_until_it_sends_a_signal() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn app_launch_counts_from_the_start_of_the_app() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf"));
@@ -159,6 +165,7 @@ fn app_launch_counts_from_the_start_of_the_app() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_benchmark_records_itself_and_is_collected() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf"));
@@ -186,10 +193,12 @@ fn a_benchmark_records_itself_and_is_collected() {
     assert!(!listing.contains("TemporaryFile"));
     device.pull("first.data");
     assert_has!(device.host.ok("dump first.data"), "sched:sched_switch");
-    assert_eq!(left_in_app(&device), "");
+    // What is not in the archive stays.
+    assert_eq!(as_app("ls simpleperf_data").ok(), "TemporaryFile-1\n");
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn properties_are_set_only_by_commands_that_need_them() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf"));

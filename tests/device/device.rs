@@ -72,25 +72,33 @@ pub struct Device {
     pub host: Scratch,
     /// Where commands run in the guest. It leads their PATH, so stand-ins can be pushed there.
     pub folder: String,
+    /// Who makes that folder, and removes it.
+    admin: User,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Device {
     pub fn connect() -> Result<Device, Skip> {
-        let no_guest = |_| Skip::Optional("it needs the guest of tests/device/run".into());
+        Device::connect_as(User::Root, "reset-device")
+    }
+
+    /// For a guest that may have no root. `reset` is a shell line that undoes earlier tests.
+    pub fn connect_as(admin: User, reset: &str) -> Result<Device, Skip> {
+        let no_guest = |_| Skip::Missing("it needs the guest of tests/device/run".into());
         User::Root.serial().map_err(no_guest)?;
         let test = std::thread::current().name().unwrap().replace("::", ".");
         let device = Device {
             host: Scratch::new(),
             folder: format!("/data/local/tmp/{test}"),
+            admin,
             _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
         };
         let folder = &device.folder;
         let set_up = format!(
-            "echo 'test: {test}' >/dev/console && reset-device && \
+            "echo 'test: {test}' >/dev/console && {reset} && \
              mkdir {folder} && chown shell:shell {folder}"
         );
-        device.adb(User::Root, &["shell", &set_up]).ok();
+        device.adb(admin, &["shell", &set_up]).ok();
         Ok(device)
     }
 
@@ -129,7 +137,7 @@ impl Device {
     /// Copies a file from the guest's folder to the host's.
     #[track_caller]
     pub fn pull(&self, name: &str) -> PathBuf {
-        self.adb(User::Root, &["pull", &format!("{}/{name}", self.folder), name]).ok();
+        self.adb(self.admin, &["pull", &format!("{}/{name}", self.folder), name]).ok();
         self.host.path(name)
     }
 
@@ -166,6 +174,6 @@ impl Device {
 impl Drop for Device {
     /// Frees the guest's memory, and ends what the test left running in its folder.
     fn drop(&mut self) {
-        let _ = self.adb_command(User::Root).args(["shell", "remove-test", &self.folder]).output();
+        let _ = self.adb_command(self.admin).args(["shell", "remove-test", &self.folder]).output();
     }
 }

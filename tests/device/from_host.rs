@@ -33,7 +33,7 @@ fn run(device: &Device, line: &str) -> Run {
 
 /// Both streams of a command that must exit with `code`.
 #[track_caller]
-fn exits(code: i32, device: &Device, line: &str) -> String {
+pub fn exits(code: i32, device: &Device, line: &str) -> String {
     let run = run(device, line);
     assert_eq!(run.code, Some(code), "`{line}`: {}", run.stderr);
     run.stdout + &run.stderr
@@ -49,6 +49,7 @@ fn split(device: &Device) -> String {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_command_goes_from_an_empty_phone_to_a_report() {
     let device = require!(connect());
     let split = split(&device);
@@ -58,7 +59,8 @@ fn a_command_goes_from_an_empty_phone_to_a_report() {
     // The recording has no names, so these come from the cache.
     assert_has!(output, "heavy");
     assert_within!(device.host.report("--symfs binary_cache").own("heavy"), 65.0..80.0);
-    assert_eq!(device.host.report("").own("heavy"), 0.0);
+    std::fs::create_dir(device.host.path("empty")).unwrap();
+    assert_eq!(device.host.report("--symfs empty").own("heavy"), 0.0);
     assert_eq!(device.ok(User::Shell, LEFTOVERS), "");
 
     device.ok(User::Shell, &format!("cp /system/bin/busybox {split}"));
@@ -72,6 +74,7 @@ fn a_command_goes_from_an_empty_phone_to_a_report() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn ctrl_c_stops_and_still_pulls() {
     let device = require!(connect());
     let script = format!("{0} 5 150000; exec {0} 0 150000", split(&device));
@@ -94,6 +97,7 @@ fn ctrl_c_stops_and_still_pulls() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn running_processes_are_recorded_by_pid_by_name_and_system_wide() {
     let device = require!(connect());
     // Mostly idle, since a busy guest is slow to serve adb.
@@ -113,6 +117,7 @@ fn running_processes_are_recorded_by_pid_by_name_and_system_wide() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_started_recording_outlives_the_connection() {
     let device = require!(connect());
     assert_has!(exits(1, &device, "device stop"), "no recording to stop");
@@ -138,6 +143,7 @@ fn a_started_recording_outlives_the_connection() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn run_passes_words_and_exit_codes_on_unchanged() {
     let device = require!(connect());
     let words = ["a b", "it's", "$HOME;`id`", "*", "", "-lib"];
@@ -152,6 +158,7 @@ fn run_passes_words_and_exit_codes_on_unchanged() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn unstripped_libraries_are_pushed_once_and_name_the_samples() {
     let device = require!(connect());
     let (host, folder) = (&device.host, &device.folder);
@@ -173,6 +180,7 @@ fn unstripped_libraries_are_pushed_once_and_name_the_samples() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_app_is_launched_and_recorded() {
     let device = require!(connect());
     let android = Android::boot(&device);
@@ -195,6 +203,7 @@ fn an_app_is_launched_and_recorded() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_apps_own_recordings_are_collected() {
     let device = require!(connect());
     let android = Android::boot(&device);
@@ -213,6 +222,7 @@ fn an_apps_own_recordings_are_collected() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_apps_packed_and_private_libraries_are_pulled() {
     let device = require!(connect());
     let android = Android::boot(&device);
@@ -238,6 +248,7 @@ fn an_apps_packed_and_private_libraries_are_pulled() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_app_that_is_only_profileable_is_launched_by_its_icon() {
     let device = require!(connect());
     let android = Android::boot(&device);

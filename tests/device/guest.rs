@@ -4,6 +4,7 @@ use crate::device::{Device, Isa, User};
 use crate::{assert_has, require};
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn it_is_laid_out_like_a_phone() {
     let device = require!(Device::connect());
     assert_eq!(device.ok(User::Root, "id -u"), "0\n");
@@ -14,6 +15,7 @@ fn it_is_laid_out_like_a_phone() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn files_output_and_exit_codes_cross_adb() {
     let device = require!(Device::connect());
     device.host.write("in", "text");
@@ -24,6 +26,7 @@ fn files_output_and_exit_codes_cross_adb() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn it_runs_static_and_dynamic_programs_of_each_instruction_set() {
     let device = require!(Device::connect());
     for isa in Isa::ALL {
@@ -35,6 +38,7 @@ fn it_runs_static_and_dynamic_programs_of_each_instruction_set() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_reset_undoes_probes_hotplug_and_sysctls() {
     let device = require!(Device::connect());
     let state = "cat /sys/devices/system/cpu/online /sys/kernel/tracing/[ku]probe_events \
@@ -51,6 +55,7 @@ fn a_reset_undoes_probes_hotplug_and_sysctls() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_reference_can_sample_cpu_cycles() {
     let device = require!(Device::connect());
     for binary in ["reference", "reference32"] {

@@ -15,6 +15,7 @@ fn assert_no_probes(device: &Device) {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_leak_and_churn_are_right_to_the_byte() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -34,6 +35,7 @@ fn a_leak_and_churn_are_right_to_the_byte() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_kernel_samples_without_bias() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -46,6 +48,7 @@ fn the_kernel_samples_without_bias() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn children_are_followed_as_their_threads_come_and_go() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -57,6 +60,7 @@ fn children_are_followed_as_their_threads_come_and_go() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn attaching_and_leaving_does_no_harm() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -76,6 +80,7 @@ fn attaching_and_leaving_does_no_harm() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_32_bit_program_is_said_not_to_be_followed() {
     let device = require!(Device::connect());
     let simpleperf = require!(device.binary("simpleperf"));
@@ -86,6 +91,7 @@ fn a_32_bit_program_is_said_not_to_be_followed() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_app_is_found_by_its_package() {
     const APP: &str = "com.example.app";
     let device = require!(Device::connect());

@@ -4,6 +4,7 @@ use crate::device::{Device, Isa, User};
 use crate::{assert_has, require};
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_whole_system_is_seen() {
     let device = require!(Device::connect());
     let load = device.compile("changing_load.c", Isa::Arm64, "-static");

@@ -1,4 +1,4 @@
-//! Tests on an emulated phone, through adb. `tests/device/run` boots it; without that they skip.
+//! Tests on an emulated phone, through adb. `tests/device/run` boots it; without that they are ignored.
 
 #![cfg(target_os = "linux")]
 
@@ -8,13 +8,15 @@ mod harness;
 mod android;
 mod device;
 
+mod aosp;
 mod apps;
-#[cfg(feature = "views")]
 mod from_host;
 mod guest;
 mod heap;
 mod live;
+mod policy;
 mod record;
+mod seccomp;
 mod stand_ins;
 mod startup;
 mod stat;

@@ -57,16 +57,19 @@ fn finds_the_split(recorder: &str, isas: &[Isa]) {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_arm64_recorder_finds_the_split_in_every_instruction_set() {
     finds_the_split("simpleperf", &Isa::ALL);
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_32_bit_recorder_finds_the_split() {
     finds_the_split("simpleperf32", &Isa::ALL);
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn it_needs_no_temporary_or_current_folder() {
     let (device, split) = require!(set_up());
     let line = |output: &str| {
@@ -81,6 +84,7 @@ fn it_needs_no_temporary_or_current_folder() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_whole_system_is_recorded_until_sigterm() {
     let (device, split) = require!(set_up());
     let line = |flags: &str| {
@@ -105,6 +109,7 @@ fn the_whole_system_is_recorded_until_sigterm() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_users_processes_are_recorded() {
     let (device, split) = require!(set_up());
     let pid = device.ok(User::Shell, &format!("{split} 0 150000 >/dev/null 2>&1 & echo $!"));
@@ -118,6 +123,7 @@ fn a_users_processes_are_recorded() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn kprobes_are_sampled_with_kernel_names_and_removed() {
     let device = require!(Device::connect());
     let program = device.compile("known_counts.c", Isa::Arm64, "");
@@ -141,6 +147,7 @@ fn kprobes_are_sampled_with_kernel_names_and_removed() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn hardware_counters_are_read_with_each_sample() {
     let (device, split) = require!(set_up());
     let report = record(
@@ -157,6 +164,7 @@ fn hardware_counters_are_read_with_each_sample() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_cpu_that_comes_and_goes_is_recorded_while_it_is_there() {
     let (device, split) = require!(set_up());
     let cpu = "/sys/devices/system/cpu/cpu1/online";
@@ -176,6 +184,7 @@ fn a_cpu_that_comes_and_goes_is_recorded_while_it_is_there() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn limits_are_raised_only_while_recording() {
     let device = require!(Device::connect());
     let show = "cat /proc/sys/kernel/perf_event_max_sample_rate /proc/sys/kernel/perf_cpu_time_max_percent";
@@ -190,6 +199,7 @@ fn limits_are_raised_only_while_recording() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_recorder_alone_gets_a_real_time_priority() {
     let device = require!(Device::connect());
     // Field 40 is the priority.
@@ -202,6 +212,7 @@ fn the_recorder_alone_gets_a_real_time_priority() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn tracefs_is_mounted_when_root_needs_it() {
     let device = require!(Device::connect());
     let line = "simpleperf record -e sched:sched_process_exec true";

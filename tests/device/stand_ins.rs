@@ -6,6 +6,7 @@ use crate::harness::art::METHODS;
 use crate::{assert_has, require};
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn an_app_starts_and_stops_under_its_own_uid() {
     let device = require!(Device::connect());
     let android = Android::boot(&device);
@@ -23,6 +24,7 @@ fn an_app_starts_and_stops_under_its_own_uid() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_reference_takes_them_for_android() {
     let device = require!(Device::connect());
     require!(device.binary("reference"));

@@ -16,16 +16,19 @@ fn starts(binary: &str) {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_arm64_binary_starts() {
     starts("simpleperf");
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_arm_binary_starts() {
     starts("simpleperf32");
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_arm_binary_reads_a_file_of_over_4_gib() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf32"));

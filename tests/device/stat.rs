@@ -30,6 +30,7 @@ fn assert_within(percent: f64, actual: u64, expected: u64) {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn instructions_are_as_many_as_the_reference_counts() {
     let (device, program) = require!(set_up());
     require!(device.binary("reference"));
@@ -42,6 +43,7 @@ fn instructions_are_as_many_as_the_reference_counts() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn every_spelling_of_an_event_counts_the_same() {
     let (device, program) = require!(set_up());
     use_one_cpu(&device);
@@ -61,6 +63,7 @@ fn every_spelling_of_an_event_counts_the_same() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn scaling_makes_up_for_multiplexing() {
     let (device, program) = require!(set_up());
     use_one_cpu(&device);
@@ -76,12 +79,17 @@ fn scaling_makes_up_for_multiplexing() {
         assert_within(3.0, count(&scaled.stdout, event), count(&whole, same));
     }
 
-    let unscaled = stat(&format!("-e {TEN_EVENTS}"));
+    let usual = stat(&format!("-e {TEN_EVENTS}"));
+    assert_has!(usual.stderr, "multiplexing made these counts estimates");
+    assert_within(3.0, count(&usual.stdout, "r8:u"), count(&whole, "instructions:u"));
+
+    let unscaled = stat(&format!("--no-scale -e {TEN_EVENTS}"));
     assert_has!(unscaled.stderr, "multiplexing");
     assert!(count(&unscaled.ok(), "r8:u") < count(&whole, "instructions:u") * 9 / 10);
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn pinned_and_exclusive_events_get_their_way() {
     let (device, program) = require!(set_up());
     let shares = |events: &str| {
@@ -101,6 +109,7 @@ fn pinned_and_exclusive_events_get_their_way() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn events_that_do_not_fit_are_refused_on_request() {
     let (device, _) = require!(set_up());
     let expected = "There are 7 CPU PMU hardware counters available on cpu 0.\n\
@@ -120,6 +129,7 @@ fn events_that_do_not_fit_are_refused_on_request() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn moving_between_cpus_is_not_multiplexing() {
     let (device, program) = require!(set_up());
     let on = |cpu| format!("taskset -c {cpu} {program} loop 2000000");
@@ -140,6 +150,7 @@ fn moving_between_cpus_is_not_multiplexing() {
 
 /// The Arm topdown tool tells the members of its groups apart by their spelling.
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn leading_zeros_make_another_event_and_a_live_target_causes_no_warning() {
     let (device, program) = require!(set_up());
     let stat = "simpleperf stat --csv --verbose -o out --interval 20 --interval-only-values";
@@ -154,6 +165,7 @@ fn leading_zeros_make_another_event_and_a_live_target_causes_no_warning() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_whole_system_is_counted_by_cpu_or_by_thread() {
     let (device, program) = require!(set_up());
     let event = "syscalls:sys_enter_getppid";
@@ -177,6 +189,7 @@ fn the_whole_system_is_counted_by_cpu_or_by_thread() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_users_processes_are_counted_and_nobody_elses() {
     let (device, _) = require!(set_up());
     let csv = device.ok(User::Root, "simpleperf stat --csv -u 2000 -v -e cs --duration 0.01");
@@ -187,6 +200,7 @@ fn a_users_processes_are_counted_and_nobody_elses() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn kprobes_count_calls_and_are_removed() {
     let (device, program) = require!(set_up());
     let function = "__arm64_sys_getppid";
@@ -202,6 +216,7 @@ fn kprobes_count_calls_and_are_removed() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn refusals_name_their_cause() {
     let (device, _) = require!(set_up());
     let stderr = |line: &str| device.run(User::Shell, line).stderr;
@@ -216,6 +231,7 @@ fn refusals_name_their_cause() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn it_prints_what_the_reference_prints() {
     let (device, program) = require!(set_up());
     require!(device.binary("reference"));
@@ -242,6 +258,7 @@ fn it_prints_what_the_reference_prints() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn it_lists_what_the_reference_lists() {
     let (device, _) = require!(set_up());
     require!(device.binary("reference"));
@@ -258,6 +275,7 @@ fn it_lists_what_the_reference_lists() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn raw_events_of_an_unknown_core_are_tried() {
     let (device, _) = require!(set_up());
     let known = device.ok(User::Shell, "simpleperf list raw");
@@ -271,6 +289,7 @@ fn raw_events_of_an_unknown_core_are_tried() {
 }
 
 #[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn the_32_bit_binary_counts_too() {
     let device = require!(Device::connect());
     require!(device.binary("simpleperf32"));

@@ -12,10 +12,11 @@ import { chromium } from "playwright-core";
 /** Generous, for a loaded machine. */
 const TIMEOUT = 60_000;
 
-export function launch() {
+/** `graphics` are the flags that say how to draw. */
+export function launch(graphics = ["--disable-gpu"]) {
   return chromium.launch({
     executablePath: process.env.CHROMIUM,
-    args: ["--disable-gpu", "--disable-quic"],
+    args: [...graphics, "--disable-quic"],
   });
 }
 

@@ -8,7 +8,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   {
-    files: ["src/export/**/*.js"],
+    files: ["src/views/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-eval": "error",

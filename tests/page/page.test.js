@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 
-import { abbreviations } from "../../src/export/html/page/format.js";
+import { abbreviations } from "../../src/views/html/page/format.js";
 import { launch, load, scratch, simpleperf } from "./browser.js";
 import { MS, Recording } from "./recording.js";
 
@@ -371,13 +371,7 @@ test("source and assembly have the counts that `annotate` prints", async (t) => 
       const ours = (await cells(".code tr.hot")).map((row) =>
         row.slice(0, 3).filter(Boolean).join(" "),
       );
-      const printed = simpleperf(
-        folder,
-        "annotate",
-        "--symbols",
-        `^${name}$`,
-        `--${view.toLowerCase()}`,
-      );
+      const printed = simpleperf(folder, "annotate", "--symbols", name, `--${view.toLowerCase()}`);
       const theirs = printed
         .match(/^ *[\d.]+%[^|]* [\da-f]+(?= \|)/gm)
         .map((row) => row.trim().split(/ +/).join(" "));

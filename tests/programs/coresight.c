@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
@@ -78,8 +79,10 @@ long syscall(long number, ...) {
 
 // So few records are written that they never wrap.
 static void put_record(struct perf_event_mmap_page *page, uint32_t type, const void *body, size_t size) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
     // The thread, time, id and CPU.
-    uint64_t trailer[] = {PID * 0x100000001ull, page->data_head + 1, 1, 0};
+    uint64_t trailer[] = {PID * 0x100000001ull, now.tv_sec * 1000000000ull + now.tv_nsec, 1, 0};
     struct perf_event_header header = {type, PERF_RECORD_MISC_USER, 8 + size + sizeof(trailer)};
     char *start = (char *)page + getpagesize() + page->data_head;
     memcpy(mempcpy(mempcpy(start, &header, 8), body, size), trailer, sizeof(trailer));

@@ -1,7 +1,7 @@
 // Samples its own registers and stack on a timer, and writes them to perf.data as `record -g
 // --no-unwind` would. It needs no perf events, so it runs under an emulator too.
 //
-// Usage: self_sampler calls|thread|signal|deep|stubs|interpreter SAMPLE_COUNT [ARCHIVE OFFSET]
+// Usage: self_sampler calls|thread|signal|deep|stubs|interpreter|assembly SAMPLE_COUNT [ARCHIVE OFFSET]
 // With ARCHIVE, the program claims to be mapped from OFFSET in that file.
 
 #define _GNU_SOURCE
@@ -159,6 +159,20 @@ __asm__(".pushsection .text; .globl interpret; .type interpret, @function; inter
         "call *%rdi; pop %rbx; ret; .cfi_endproc; .size interpret, . - interpret; .popsection");
 #endif
 
+// Like bionic's memcpy and pow, it takes stack that its table says nothing of.
+#ifdef __x86_64__
+void undescribed(unsigned turns);
+__asm__(".pushsection .text; .globl undescribed; .type undescribed, @function; undescribed:"
+        ".cfi_startproc; push %rbx; sub $24, %rsp; 1: dec %edi; jnz 1b; add $24, %rsp; pop %rbx; ret;"
+        ".cfi_endproc; .size undescribed, . - undescribed; .popsection");
+
+KEEP void call_assembly(void) {
+    is_sampling = 1;
+    while (sample_count < wanted_count) undescribed(10000000);
+    is_sampling = 0;
+}
+#endif
+
 // Waits for a sample at every twentieth level, on the way down or on the way up.
 KEEP void recurse(int depth, int samples_going_down) {
     volatile char buffer[512];
@@ -229,12 +243,15 @@ KEEP int main(int argc, char **argv) {
         wait_for_signal();
         signal(SIGALRM, SIG_IGN);
     } else if (!strcmp(argv[1], "deep")) {
-        descend_slowly(), ascend_slowly();
+        if (atoi(argv[2]) != 1) descend_slowly();
+        if (atoi(argv[2]) != 0) ascend_slowly();
     } else if (!strcmp(argv[1], "stubs")) {
         call_through_stub();
 #ifdef __x86_64__
     } else if (!strcmp(argv[1], "interpreter")) {
         interpret(work, bytecode + 6);
+    } else if (!strcmp(argv[1], "assembly")) {
+        call_assembly();
 #endif
     } else {
         work();

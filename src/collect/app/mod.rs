@@ -1,5 +1,8 @@
 //! Android apps: finding their processes, and getting into their sandbox.
 
+mod job;
+mod relay;
+mod route;
 mod sandbox;
 
 use std::collections::BTreeSet;
@@ -7,12 +10,14 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bstr::ByteSlice;
 
 use super::{Running, Targets};
 use crate::sys::android::{self, Android};
 use crate::sys::{Signals, procfs, system, wait_readable};
 
-pub use sandbox::{Flag, Sandbox};
+pub use job::{Flag, Job, KernelUse, Output};
+pub use relay::Spool;
 
 /// All the processes of `package`, as soon as it has any.
 pub fn wait_for(package: &str, signals: &Signals) -> Result<Targets> {
@@ -34,7 +39,8 @@ pub fn wait_for(package: &str, signals: &Signals) -> Result<Targets> {
 fn processes_of(package: &str) -> BTreeSet<u32> {
     // An app's other processes are called PACKAGE:NAME.
     let has_name = |&pid: &u32| {
-        procfs::process_name(pid).is_some_and(|name| name.split(':').next() == Some(package))
+        procfs::process_name(pid)
+            .is_some_and(|name| name.split_str(":").next() == Some(package.as_bytes()))
     };
     procfs::processes().into_iter().filter(has_name).filter(|&pid| has_opened_apk(pid)).collect()
 }
@@ -57,5 +63,5 @@ pub fn kind(android: &Android, package: &str) -> String {
     if android.version() < 12 {
         return "unknown".to_owned();
     }
-    android::ask(sandbox::RUNNER, &[package, "--show-app-type"]).unwrap_or("not_exist".to_owned())
+    android::ask(route::RUNNER, &[package, "--show-app-type"]).unwrap_or("not_exist".to_owned())
 }

@@ -7,28 +7,30 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{Needs, Wanted, is_as_good, open, store};
-use crate::binary::{Elf, apk};
-use crate::bytes::Bytes;
+use crate::base::bytes::Bytes;
+use crate::base::progress::Progress;
+use crate::base::staged_file::StagedFile;
+use crate::base::text;
 use crate::device::Phone;
 use crate::device::phone::{self, Stamp};
 use crate::device::shell::sh;
-use crate::progress::Progress;
-use crate::staged_file::StagedFile;
+use crate::symbols::binary::{Elf, apk};
 
 pub fn pull(phone: &Phone, cache: &Path, needs: &Needs) -> Result<()> {
     // An APK is pulled once, however many libraries it holds.
-    let mut lacking: BTreeMap<&str, Vec<&Wanted>> = BTreeMap::new();
+    let mut lacking: BTreeMap<String, Vec<&Wanted>> = BTreeMap::new();
     for file in needs.files.iter().filter(|file| file.is_on_phone()) {
+        let container = text::lossy(file.container());
         let is_current = file.is_in(cache)
             && (file.build_id.is_some()
-                || phone.stamp(file.container())? == Stamp::of(&file.place(cache)));
+                || phone.stamp(&container)? == Stamp::of(&file.place(cache)));
         if !is_current {
-            lacking.entry(file.container()).or_default().push(file);
+            lacking.entry(container).or_default().push(file);
         }
     }
     let mut progress = Progress::start("Pulling binaries".to_owned(), "files");
     for (path, files) in lacking {
-        let Some(pulled) = fetch(phone, path, cache, needs.package.as_deref())? else { continue };
+        let Some(pulled) = fetch(phone, &path, cache, needs.package.as_deref())? else { continue };
         for file in files {
             if let Err(error) = keep(file, pulled.path(), cache) {
                 log::warn!("{} is not cached: {error:#}", file.path);
@@ -68,7 +70,7 @@ fn fetch(
     pulled.with_context(|| format!("cannot pull {path}"))
 }
 
-/// Puts `file` into its place, out of what was `pulled`.
+/// Stores `file` in the cache. `pulled` is that file, or its APK.
 fn keep(file: &Wanted, pulled: &Path, cache: &Path) -> Result<()> {
     let place = file.place(cache);
     let mut contents = Bytes::map_file(pulled)?;
@@ -86,12 +88,12 @@ fn keep(file: &Wanted, pulled: &Path, cache: &Path) -> Result<()> {
         return Ok(());
     }
     store(&place, &contents)?;
-    // With the phone's time on it, it need not be pulled again.
+    // Keeping the phone's mtime lets a later run skip the pull.
     let time = fs::metadata(pulled)?.modified()?;
     Ok(fs::File::options().write(true).open(&place)?.set_modified(time)?)
 }
 
-/// Shows the addresses to root alone, and only for as long as the copy takes.
+/// Lowers `kptr_restrict` for root only, and only during the copy.
 fn pull_kernel_symbols(phone: &Phone, place: &Path) -> Result<()> {
     const SETTING: &str = "/proc/sys/kernel/kptr_restrict";
     let copy = phone::unique_path("kallsyms");

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Phone, phone};
-use crate::binary::Elf;
-use crate::bytes::Bytes;
-use crate::staged_file::StagedFile;
+use crate::base::bytes::Bytes;
+use crate::base::staged_file::StagedFile;
+use crate::base::text;
+use crate::base::text::cat;
+use crate::symbols::binary::Elf;
 use crate::symbols::{Binary, visit_binaries};
-use crate::text;
 
 use wanted::Wanted;
 pub use wanted::{Needs, Scope};
@@ -21,26 +22,26 @@ pub use wanted::{Needs, Scope};
 /// Where the NDK's scripts keep it, and where the views look.
 pub const DEFAULT_FOLDER: &str = "binary_cache";
 
-/// How much a copy of a binary tells about its code.
+/// How much symbol and debug information a copy of a binary has.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Richness {
+pub(super) enum DebugLevel {
     Stripped,
     MiniDebugInfo,
     Symbols,
     Lines,
 }
 
-impl Richness {
-    pub fn of(elf: &Elf) -> Richness {
+impl DebugLevel {
+    pub fn of(elf: &Elf) -> DebugLevel {
         let has = |name| elf.section(name).is_some();
         if has(".debug_line") || has(".zdebug_line") {
-            Richness::Lines
+            DebugLevel::Lines
         } else if has(".symtab") {
-            Richness::Symbols
+            DebugLevel::Symbols
         } else if has(".gnu_debugdata") {
-            Richness::MiniDebugInfo
+            DebugLevel::MiniDebugInfo
         } else {
-            Richness::Stripped
+            DebugLevel::Stripped
         }
     }
 }
@@ -57,7 +58,7 @@ pub fn fill(
         copy_matches(folder, &needs.files, lib_folder)?;
     }
     let pulled = phone.map_or(Ok(()), |phone| from_phone::pull(phone, folder, needs));
-    // What did arrive is of use even if the phone was lost.
+    // Index what was pulled, even if the phone has disconnected.
     write_index(folder)?;
     pulled?;
 
@@ -67,7 +68,7 @@ pub fn fill(
     let all = present.len() + absent.len();
     log::info!("{} has {} of the recording's {all} binaries.", folder.display(), present.len());
     if !absent.is_empty() {
-        let paths: Vec<&str> = absent.iter().take(5).map(|file| file.path.as_str()).collect();
+        let paths: Vec<_> = absent.iter().take(5).map(|file| file.path.to_string()).collect();
         let more = if absent.len() > paths.len() { " and more" } else { "" };
         log::warn!("missing are {}{more}; name a folder that has them with -lib", paths.join(", "));
     }
@@ -77,14 +78,15 @@ pub fn fill(
 fn copy_matches(folder: &Path, files: &[Wanted], lib_folder: &Path) -> Result<()> {
     let mut result = Ok(());
     visit_binaries(lib_folder, |Binary { elf, path }| {
-        let (id, name) = (elf.build_id(), path.rsplit(['/', '\\']).next());
+        let (id, name) = (elf.build_id(), path.rsplit(|byte| b"/\\".contains(byte)).next());
         let is_match = |file: &&Wanted| {
             let is_namesake = name == Some(file.name()) && file.container() == file.path;
             file.build_id == id && (id.is_some() || is_namesake && !elf.is_debug_only())
         };
         for file in files.iter().filter(is_match) {
             let mut place = file.place(folder);
-            // It has no code to unwind or disassemble, so it goes beside the real thing.
+            // A debug-only file has no code to unwind or disassemble, so it is stored beside the
+            // binary.
             if elf.is_debug_only() {
                 place.as_mut_os_string().push(".debug");
             }
@@ -101,7 +103,7 @@ fn open(path: &Path) -> Result<Elf> {
     Elf::parse(Bytes::map_file(path)?)
 }
 
-/// Whether the file at `place` is the same build as `other`, and tells no less.
+/// Whether the file at `place` is the same build as `other`, and no more stripped.
 fn is_as_good(place: &Path, other: &Elf) -> bool {
     open(place).is_ok_and(|held| {
         let has_same_code = || {
@@ -109,7 +111,7 @@ fn is_as_good(place: &Path, other: &Elf) -> bool {
             ours.zip(theirs).is_some_and(|(ours, theirs)| ours[..] == theirs[..])
         };
         held.build_id() == other.build_id()
-            && Richness::of(&held) >= Richness::of(other)
+            && DebugLevel::of(&held) >= DebugLevel::of(other)
             && (held.build_id().is_some() || has_same_code())
     })
 }
@@ -130,17 +132,16 @@ fn store(place: &Path, contents: &[u8]) -> Result<()> {
     staged.commit()
 }
 
-/// Lists everything in the folder, so that it goes on serving earlier recordings too.
+/// Writes `build_id_list` for the whole folder, so that earlier recordings still find their files.
 fn write_index(folder: &Path) -> Result<()> {
     let mut lines = Vec::new();
     visit_binaries(folder, |Binary { elf, path }| {
         if let (Some(id), Ok(within)) = (elf.build_id(), text::to_path(&path).strip_prefix(folder))
         {
-            let parts: Vec<_> =
-                within.iter().map(|it| text::decode(it.as_encoded_bytes())).collect();
-            lines.push(format!("{id}={}\n", parts.join("/")));
+            let parts = bstr::join("/", within.iter().map(|it| it.as_encoded_bytes()));
+            lines.push(cat![format!("{id}="), parts, "\n"]);
         }
     });
     lines.sort();
-    store(&folder.join("build_id_list"), &text::encode(lines.concat().as_bytes()))
+    store(&folder.join("build_id_list"), &bstr::concat(lines))
 }

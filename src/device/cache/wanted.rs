@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use bstr::{BString, ByteSlice};
 use rustc_hash::FxHashSet;
 
-use crate::binary::apk;
-use crate::build_id::BuildId;
-use crate::perfdata::{FileKind, Recording};
-use crate::profile::{Addresses, Item, Options, Profile};
+use crate::base::build_id::BuildId;
+use crate::base::text;
+use crate::base::text::cat;
+use crate::formats::perfdata::{FileKind, Recording};
+use crate::profile::{Options, Profile};
 use crate::symbols::KERNEL_PATH;
-use crate::text;
+use crate::symbols::binary::apk;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -24,28 +26,29 @@ pub enum Scope {
 /// What one recording needs.
 pub struct Needs {
     pub(super) files: Vec<Wanted>,
-    /// The recorded app, as which its private files can be read.
+    /// The recorded app, whose private files `run-as` can read.
     pub(super) package: Option<String>,
 }
 
 pub(super) struct Wanted {
     /// As it was on the phone.
-    pub path: String,
+    pub path: BString,
     pub build_id: Option<BuildId>,
 }
 
 impl Needs {
     pub fn of(recording: &Path, scope: Scope) -> Result<Needs> {
-        let mut profile = Profile::open(recording, Options::default())?;
-        let mut sampled = FxHashSet::default();
-        profile.read(Addresses::Chain, |tables, item| {
-            if let Item::Sample(sample) = item {
-                sampled.extend(sample.frames.iter().map(|&frame| tables[frame].library));
-            }
-            Ok(())
-        })?;
-        let (facts, tables) = profile.parts();
-        let mut ids: BTreeMap<String, Option<BuildId>> = (tables.libraries.iter())
+        let options = Options { keep_switches: true, ignore_symbols: true, ..Options::default() };
+        let profile = Profile::with_options(&[recording], options)?;
+        let (mut reader, mut stacks) = (profile.reader()?, FxHashSet::default());
+        while let Some(sample) = reader.next_sample()? {
+            stacks.insert(sample.stack);
+        }
+        let resolver = reader.resolver();
+        let frames = resolver.tables.frames_in(stacks.into_iter());
+        let sampled =
+            FxHashSet::from_iter(frames.into_iter().map(|it| resolver.origin(it).library));
+        let mut ids: BTreeMap<BString, Option<BuildId>> = (resolver.libraries.iter())
             .filter(|(id, _)| scope == Scope::Every || sampled.contains(id))
             .filter(|(_, it)| !it.is_anonymous() && !it.is_jit_code())
             .filter(|(_, it)| it.kind != FileKind::SymbolMap)
@@ -60,7 +63,7 @@ impl Needs {
             files: files
                 .filter(|it| it.is_on_phone() || it.build_id.is_some() || it.is_kernel())
                 .collect(),
-            package: facts.meta.get("app_package_name").map(str::to_owned),
+            package: profile.first.metadata.meta.get("app_package_name").map(str::to_owned),
         })
     }
 }
@@ -72,34 +75,40 @@ impl Wanted {
 
     /// Whether there is a file to pull, as there is not for `[vdso]` or shared memory.
     pub fn is_on_phone(&self) -> bool {
-        self.path.starts_with('/')
-            && !["//", "/dev/", "/proc/", "/memfd:"].iter().any(|it| self.path.starts_with(it))
-            && !self.path.ends_with(" (deleted)")
+        self.path.starts_with_str("/")
+            && !["//", "/dev/", "/proc/", "/memfd:"].iter().any(|it| self.path.starts_with_str(it))
+            && !self.path.ends_with_str(" (deleted)")
     }
 
-    pub fn name(&self) -> &str {
-        if self.is_kernel() { "vmlinux" } else { self.path.rsplit('/').next().unwrap_or_default() }
+    pub fn name(&self) -> &[u8] {
+        if self.is_kernel() {
+            b"vmlinux"
+        } else {
+            self.path.rsplit_str("/").next().unwrap_or_default()
+        }
     }
 
-    /// The file on the phone that it is, or is packed in.
-    pub fn container(&self) -> &str {
+    /// The file to pull: this one, or its APK.
+    pub fn container(&self) -> &[u8] {
         apk::split_path(&self.path).map_or(&self.path, |(archive, _)| archive)
     }
 
     /// `BUILD_ID/NAME`. Without a build id it can only be found by its path, in its archive if any.
     pub fn place(&self, cache: &Path) -> PathBuf {
         let within = match self.build_id {
-            Some(id) => format!("{:0<40}/{}", id.unpadded(), self.name()),
-            None if self.is_kernel() => self.name().to_owned(),
-            None => self.container().to_owned(),
+            Some(id) => cat![format!("{:0<40}/", id.unpadded()), self.name()],
+            None if self.is_kernel() => self.name().into(),
+            None => self.container().into(),
         };
-        // A recording must not be able to lead us out of the cache.
-        let parts = within.split('/').filter(|part| !part.is_empty()).map(|part| match part {
-            "." | ".." => "_".to_owned(),
-            _ if cfg!(windows) => part.replace(['\\', ':', '*', '?', '"', '<', '>', '|'], "_"),
-            _ => part.to_owned(),
+        // Prevents path traversal out of the cache.
+        let parts = within.split_str("/").filter(|part| !part.is_empty()).map(|part| match part {
+            b"." | b".." => "_".into(),
+            _ if cfg!(windows) => {
+                part.to_str_lossy().replace(['\\', ':', '*', '?', '"', '<', '>', '|'], "_").into()
+            }
+            _ => text::to_path(part),
         });
-        parts.fold(cache.to_owned(), |path, part| path.join(text::to_path(&part)))
+        parts.fold(cache.to_owned(), |path, part| path.join(part))
     }
 
     pub fn is_in(&self, cache: &Path) -> bool {

@@ -1,4 +1,4 @@
-//! What `docs/bad-input.md` promises.
+//! What `docs/reference/bad-input.md` promises.
 
 mod limits;
 mod names;

@@ -33,10 +33,18 @@ fn bytes_that_are_not_utf8_pass_through() {
         "report",
         "report-sample --remove-gaps 0",
         "export --format folded",
+        "export --format perf-script",
+        "report --csv",
+        "diff perf.data perf.data --sort comm",
+        "report-sample --dump-protobuf-report trace",
         "dump",
         "report -i trace",
     ] {
         assert!(holds(&dir.command(SIMPLEPERF, line).output().unwrap().stdout, NAME), "{line}");
+    }
+    for line in ["report --json", "export --format jsonl", "export --format flamegraph"] {
+        let out = String::from_utf8(dir.command(SIMPLEPERF, line).output().unwrap().stdout);
+        assert_has!(out.expect(line), "caf\u{fffd} \u{10ff80} \u{fffd}");
     }
 }
 
@@ -50,6 +58,14 @@ fn a_program_at_a_path_that_is_not_utf8_gets_its_symbols() {
     harness::Run::from(record.arg(&path).arg("20").output().unwrap()).ok();
     let report = dir.command(SIMPLEPERF, "report --symbols heavy").output().unwrap().stdout;
     assert!(holds(&report, b"/spl\xeft  heavy"), "{}", String::from_utf8_lossy(&report));
+    for line in ["report -g", "report-sample", "export --format perf-script", "dump"] {
+        assert!(
+            holds(&dir.command(SIMPLEPERF, line).output().unwrap().stdout, b"/spl\xeft"),
+            "{line}"
+        );
+    }
+    let mut stat = dir.command(SIMPLEPERF, "stat --per-thread --csv -e page-faults:u");
+    assert!(holds(&stat.arg(&path).arg("1").output().unwrap().stdout, b"\nspl\xeft,"));
 }
 
 #[test]

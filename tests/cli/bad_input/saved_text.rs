@@ -17,7 +17,6 @@ fn ways_of_saving(text: &str) -> Vec<Vec<u8>> {
         text.replace('\n', "\r").into(),
         utf16(&for_windows, u16::to_le_bytes),
         utf16(&for_windows, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         for_windows.into(),
     ]
 }
@@ -32,6 +31,8 @@ fn check(dir: &Scratch, line: &str, name: &str, text: &str, expected: &str) {
         let Run { stdout, stderr, .. } = dir.run(line);
         assert!(stdout.contains(expected) && !stderr.contains(name), "{saved:?}: {stdout}{stderr}");
     }
+    dir.write(name, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+    assert_has!(dir.run(line).stderr, "UTF-16 with a byte-order mark");
     let number = text.lines().count() + 2;
     dir.write(name, format!("{text}\r\nnonsense\r\n"));
     let message = dir.run(line).stderr;
@@ -44,6 +45,19 @@ fn a_filter_file() {
     let text = "CLOCK monotonic\nGLOBAL_BEGIN 2\nGLOBAL_END 3\n";
     for text in [text, &text.to_lowercase(), &text.to_uppercase()] {
         check(&dir, "report --filter-file times", "times", text, "Event count: 2\n");
+    }
+}
+
+#[test]
+fn comments_in_a_filter_file_are_not_obeyed() {
+    let dir = with(program().sample(1, &[MAIN]).sample(2, &[WORK]).sample(4, &[MAIN]));
+    for text in [
+        "GLOBAL_BEGIN 2\nGLOBAL_END 3\n# GLOBAL_BEGIN 3\n  //GLOBAL_BEGIN 1\n; CLOCK perf\n",
+        "GLOBAL_BEGIN 2 # CLOCK perf\nGLOBAL_END 3// GLOBAL_BEGIN 3\n",
+        "I run #1: GLOBAL_BEGIN 2\nI run #1: GLOBAL_END 3\n",
+    ] {
+        dir.write("times", text);
+        assert_has!(dir.ok("report --filter-file times"), "Event count: 2\n");
     }
 }
 
@@ -81,6 +95,9 @@ fn a_build_id_list() {
     let flags = "-shared -nostdlib -Wl,-z,noseparate-code,-Ttext=0x300";
     dir.exec("cc", &format!("{flags} -Wl,--build-id=0x{id} main.c -o built")).ok();
     check(&dir, "report --symfs .", "build_id_list", &format!("0x{id} = built\n"), " found\n");
+    dir.write("cache/lib/built", dir.read("built"));
+    dir.write("cache/build_id_list", format!("# from Windows\n0x{id}=lib\\built\n"));
+    assert_has!(dir.ok("report --symfs cache"), " found\n");
 }
 
 #[test]
@@ -95,7 +112,7 @@ fn a_list_of_inputs() {
     };
     let expected = merged("perf.data,perf.data,perf.data");
     assert_ne!(merged("perf.data,perf.data"), expected);
-    for saved in ways_of_saving("perf.data perf.data\nperf.data\n") {
+    for saved in ways_of_saving("perf.data perf.data\n# perf.data\nperf.data\n") {
         dir.write("list", saved);
         assert_eq!(merged("@list"), expected);
     }

@@ -21,18 +21,18 @@ pub fn masked(report: &str) -> String {
     let is_csv = report.starts_with("Performance counter statistics,");
     let number = if is_csv { r"\d+" } else { r"\d+(,\d{3})*" };
     let replace = |text: &str, pattern: &str, with: &str| {
-        regex_lite::Regex::new(pattern).unwrap().replace_all(text, with).into_owned()
+        regex::Regex::new(pattern).unwrap().replace_all(text, with).into_owned()
     };
     // Fractions keep their length, which is part of the format.
-    let fractions = regex_lite::Regex::new(r"\.\d+").unwrap();
-    let text = fractions.replace_all(report, |digits: &regex_lite::Captures| {
+    let fractions = regex::Regex::new(r"\.\d+").unwrap();
+    let text = fractions.replace_all(report, |digits: &regex::Captures| {
         format!(".{}", "f".repeat(digits[0].len() - 1))
     });
     let text = replace(&replace(&text, number, "N"), "[KMG]/sec", "/sec");
     replace(&replace(&text, " +", " "), " \n", "\n")
 }
 
-/// Command lines that Android's simpleperf and ours must answer alike, given a program that runs.
+/// Command lines that upstream and ours must answer alike, given a program that runs.
 pub const SHARED_FLAGS: [&str; 9] = [
     "",
     "-e cpu-clock,major-faults,task-clock",

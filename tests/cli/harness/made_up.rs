@@ -86,6 +86,12 @@ impl MadeUp {
         self.record(14, 0, &words(&self.whereabouts()))
     }
 
+    /// The thread is started by another.
+    pub fn fork(&mut self, parent_pid: u32, parent_tid: u32) -> &mut MadeUp {
+        let task = [pair(self.pid, parent_pid), pair(self.tid, parent_tid), self.time];
+        self.record(7, 0, &[words(&task), words(&self.whereabouts())].concat())
+    }
+
     pub fn exit(&mut self) -> &mut MadeUp {
         let task = [pair(self.pid, 1), pair(self.tid, 1), self.time];
         self.record(4, 0, &[words(&task), words(&self.whereabouts())].concat())

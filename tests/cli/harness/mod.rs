@@ -12,6 +12,7 @@ pub mod load;
 pub mod made_up;
 pub mod reports;
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,11 @@ macro_rules! require {
     };
 }
 
+thread_local! {
+    /// Whether the test that this thread has just run left early.
+    pub static SKIPPED: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Why a test cannot run on this machine.
 pub enum Skip {
     /// CI provides this, so there its absence is a failure.
@@ -51,6 +57,7 @@ impl Skip {
             Skip::Missing(reason) | Skip::Optional(reason) => {
                 let line = format!("skipped a test in {module}: {reason}\n");
                 std::io::stderr().write_all(line.as_bytes()).unwrap();
+                SKIPPED.set(true);
             }
         }
     }
@@ -64,7 +71,7 @@ pub fn tool(name: &str) -> Result<PathBuf, Skip> {
         .ok_or_else(|| Skip::Missing(format!("{name} is not installed")))
 }
 
-/// Android's own simpleperf.
+/// Upstream simpleperf.
 pub fn reference() -> Result<PathBuf, Skip> {
     let path = std::env::var_os("SIMPLEPERF_REF").map(PathBuf::from);
     path.ok_or_else(|| Skip::Optional("SIMPLEPERF_REF does not name Android's simpleperf".into()))
@@ -111,6 +118,15 @@ impl Scratch {
 
     pub fn read(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// The names in `folder`, in order and between spaces.
+    pub fn list(&self, folder: &str) -> String {
+        let entries = std::fs::read_dir(self.path(folder)).unwrap();
+        let mut names =
+            Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+        names.sort();
+        names.join(" ")
     }
 
     /// `program` with the words of `line` as its arguments, to be run in this folder.

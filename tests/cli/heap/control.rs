@@ -114,18 +114,17 @@ fn lost_records_are_shown_by_every_report() {
     recorder.signal("CONT");
     stop(recorder);
     let warning = "a lost free looks like a leak";
-    let mut views = vec![
+    let views = [
         "heap report",
         "heap report --snapshots --csv",
         "heap report --json",
         "report -i heap.data",
+        "export -i heap.data --metric total-size --format flamegraph",
+        "export -i heap.data --format pprof",
+        "diff heap.data heap.data",
+        "report-html -i heap.data --no-browser -o /dev/stdout",
     ];
-    if cfg!(feature = "views") {
-        views.push("export -i heap.data --metric total-size --format flamegraph");
-        views.extend(["export -i heap.data --format pprof", "diff heap.data heap.data"]);
-        views.push("report-html -i heap.data --no-browser -o /dev/stdout");
-        assert_has!(dir.run("export -i heap.data --format folded").stderr, warning);
-    }
+    assert_has!(dir.run("export -i heap.data --format folded").stderr, warning);
     views.into_iter().for_each(|view| assert_has!(dir.ok(view), warning));
 }
 

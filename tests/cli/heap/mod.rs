@@ -3,7 +3,6 @@
 mod allocators;
 mod control;
 mod snapshots;
-#[cfg(feature = "views")]
 mod views;
 
 use crate::harness::{Scratch, Skip, root};

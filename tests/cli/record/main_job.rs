@@ -43,7 +43,6 @@ fn the_report_can_follow_at_once() {
     assert!(first_row.ends_with("heavy") && dir.ok("report").starts_with(&head), "{head}");
 }
 
-#[cfg(feature = "views")]
 #[test]
 fn so_can_a_page_or_a_flame_graph() {
     let dir = require!(set_up());
@@ -108,7 +107,7 @@ fn samplys_parser_reads_the_same_samples_and_symbols() {
     assert_eq!(samples, recorded);
     let files = perf_file.simpleperf_symbol_tables().unwrap().unwrap();
     assert!(files.iter().flat_map(|file| &file.symbol).any(|symbol| symbol.name == "heavy"));
-    // Perfetto wants three fields a line, and the reference no empty value.
+    // Perfetto wants three fields a line, and upstream no empty value.
     let meta = perf_file.simpleperf_meta_info().unwrap().unwrap();
     assert!(meta["event_type_info"].lines().all(|line| line.split(',').count() == 3));
     assert!(meta.values().all(|value| !value.is_empty()));

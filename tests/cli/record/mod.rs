@@ -1,14 +1,20 @@
 //! `record`, against the real kernel. System-wide recording, probes on the kernel, hardware
 //! events and hotplug are tested in the emulated phone.
 
+mod attaching;
 mod control;
 mod etm;
 mod events;
 mod faults;
+mod files;
+mod joining;
 mod main_job;
 mod output;
+mod periods;
+mod readers;
 mod stacks;
 mod targets;
+mod waits;
 
 use std::io::Write;
 

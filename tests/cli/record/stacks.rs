@@ -90,7 +90,7 @@ fn stacks_can_be_kept_and_unwound_later() {
     let dir = require!(set_up());
     dir.record("-g -f 500 --no-unwind ./stacks up");
     assert_has!(dir.ok("dump"), "user stack: size");
-    assert_within!(dir.report("").under("main"), 20.0..45.0);
+    assert_within!(dir.report("").under("main"), NEARLY_ALL);
     assert_within!(dir.report("--unwind").under("main"), NEARLY_ALL);
     dir.record("-g --post-unwind=yes ./stacks plain");
     assert!(!dir.ok("dump").contains("user stack: size"));

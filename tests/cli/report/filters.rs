@@ -4,10 +4,11 @@ use super::{DRAW, small_program, with};
 use crate::assert_has;
 use crate::harness::Scratch;
 use crate::harness::made_up::MadeUp;
+use crate::harness::reports::number_after;
 
 #[track_caller]
 fn period(dir: &Scratch, flags: &str) -> u64 {
-    dir.report(flags).0["period"].as_u64().unwrap()
+    number_after(&dir.ok(&format!("report {flags}")), "Event count: ")
 }
 
 #[test]
@@ -85,7 +86,8 @@ fn a_view_that_is_left_empty_says_why() {
     for (line, warning) in [
         ("report --include-pid 99", "the filters drop every sample of perf.data"),
         ("export --format folded --cpu 7", "the filters drop every sample of perf.data"),
-        ("report --dsos libc.so", "no row is left"),
+        ("report --dsos libc.so", "take whole names and paths"),
+        ("report --children --dsos libc.so", "no row is left"),
     ] {
         assert_has!(dir.run(line).stderr, warning);
     }

@@ -1,11 +1,16 @@
 //! `report`, `report-sample`, `dump` and `merge`.
 
+mod csv;
 mod filters;
 mod inputs;
+#[cfg(perf_events)]
+mod linux_perf;
 mod samples;
 #[cfg(perf_events)]
 mod symbols;
 mod tables;
+#[cfg(all(perf_events, target_arch = "x86_64"))]
+mod wrong_file;
 
 use crate::harness::Scratch;
 use crate::harness::made_up::{ELF, MadeUp};

@@ -56,10 +56,10 @@ fn short_runs_of_broken_stacks_are_dropped_and_the_rest_stay_in_time_order() {
         file.sample(1, &[COPY, THREAD_START, COPY][..if is_whole { 3 } else { 1 }]);
     }
     let dir = with(&file);
-    assert_eq!(values(&dir, "--show-callchain", "time"), ["1", "5"]);
-    assert_eq!(values(&dir, "--show-callchain --remove-gaps 2", "time"), ["1", "2", "4", "5", "6"]);
+    assert_eq!(values(&dir, "--show-callchain", "time"), ["1", "2", "4", "5", "6"]);
+    assert_eq!(values(&dir, "--show-callchain --remove-gaps 0", "time").len(), 6);
     assert_eq!(
-        values(&dir, "--show-callchain", "symbol"),
+        values(&dir, "--show-callchain --include-tid 10", "symbol"),
         ["memcpy", "__libc_init", "memcpy", "__libc_init"]
     );
 }

@@ -1,4 +1,4 @@
-//! Stand-ins for the parts of Android that simpleperf meets. `docs/building.md` lists them.
+//! Stand-ins for the parts of Android that simpleperf meets. `docs/internals/building.md` lists them.
 
 use std::path::Path;
 
@@ -11,6 +11,10 @@ pub enum Manifest {
     Debuggable,
     Profileable,
     Neither,
+    /// Debuggable, and signed with the platform's key.
+    Platform,
+    /// Debuggable, and in /system/priv-app.
+    Privileged,
 }
 
 /// While this lives, the guest is a phone with Android 14 and `security.perf_harden=1`.
@@ -19,7 +23,7 @@ pub struct Android<'a>(&'a Device);
 impl Android<'_> {
     pub fn boot(device: &Device) -> Android<'_> {
         let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/device/android");
-        for script in ["am", "android", "chcon", "cmd", "logcat", "pm"] {
+        for script in ["am", "android", "chcon", "cmd", "id", "logcat", "pm"] {
             let contents = std::fs::read(sources.join(script)).unwrap();
             device.host.write(&format!("stand-ins/{script}"), contents);
         }
@@ -32,14 +36,27 @@ impl Android<'_> {
         Android(device)
     }
 
+    /// Plays another version, whose rules the stand-ins then apply.
+    pub fn set_api_level(&self, level: u32) {
+        self.0.ok(
+            User::Root,
+            &format!("setprop ro.build.version.sdk {level}; setprop security.perf_harden 1"),
+        );
+    }
+
     /// Installs the app of `tests/programs/art`, for `am start -n PACKAGE/.Main` to launch.
     pub fn install(&self, package: &str, manifest: Manifest, isa: Isa) {
         let (compiler, flags) = isa.c_compiler();
         art::build(&self.0.host, package, &compiler, flags);
         self.0.push(package);
-        let [debuggable, profileable] =
-            [Manifest::Debuggable, Manifest::Profileable].map(|it| u8::from(it == manifest));
-        let line = format!("android install {package} {package} {debuggable} {profileable}");
+        let listed = match manifest {
+            Manifest::Debuggable => "1 0 default",
+            Manifest::Profileable => "0 1 default",
+            Manifest::Neither => "0 0 default",
+            Manifest::Platform => "1 0 platform",
+            Manifest::Privileged => "1 0 default:privapp",
+        };
+        let line = format!("android install {package} {package} {listed}");
         self.0.ok(User::Root, &format!("{line} && rm -r {package}"));
     }
 }

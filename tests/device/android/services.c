@@ -77,7 +77,9 @@ static void set(const char *name, const char *value) {
     strcpy(property->value, value);
     property->serial = strlen(value) << 24 | ((property->serial + 2) & 0xfffe);
     if (strcmp(name, "security.perf_harden")) return;
-    write_sysctl("perf_event_paranoid", *value == '0' ? "1" : "3");
+    // In place of Android 16's policy, which leaves the kernel to the system's simpleperf.
+    int hides_kernel = atoi(get("ro.build.version.sdk", "0")) >= 36;
+    write_sysctl("perf_event_paranoid", *value != '0' ? "3" : hides_kernel ? "2" : "1");
     if (*value != '0') return;
     write_sysctl("perf_cpu_time_max_percent", get("debug.perf_cpu_time_max_percent", "25"));
     write_sysctl("perf_event_max_sample_rate", get("debug.perf_event_max_sample_rate", "100000"));

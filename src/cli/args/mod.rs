@@ -1,0 +1,14 @@
+//! Groups of options that several subcommands share.
+
+#[cfg(perf_events)]
+pub mod app;
+#[cfg(perf_events)]
+pub mod etm;
+pub mod phone;
+pub mod profile;
+#[cfg(perf_events)]
+pub mod sampling;
+#[cfg(perf_events)]
+pub mod series;
+#[cfg(perf_events)]
+pub mod targets;

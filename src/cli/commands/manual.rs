@@ -1,0 +1,53 @@
+//! `completions` and `man`: the help's definitions, for a shell and for a pager.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Command;
+use clap_complete::Shell;
+
+use crate::cli::output;
+
+/// Print a script that completes subcommands and options in a shell
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf completions bash >~/.local/share/bash-completion/completions/simpleperf
+  simpleperf completions fish >~/.config/fish/completions/simpleperf.fish")]
+pub struct CompletionsArgs {
+    /// The shell to write it for
+    #[arg(required_unless_present = "help")]
+    shell: Option<Shell>,
+}
+
+/// Write a man page for simpleperf and for each subcommand
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  simpleperf man -o ~/.local/share/man/man1")]
+pub struct ManArgs {
+    /// The folder for the pages
+    #[arg(short, value_name = "DIR", default_value = ".")]
+    output: PathBuf,
+}
+
+pub fn completions(args: CompletionsArgs, mut root: Command, out: &mut dyn Write) -> Result<()> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    let shell = args.shell.context("name a shell")?;
+    clap_complete::generate(shell, &mut root, "simpleperf", &mut script);
+    Ok(out.write_all(&script)?)
+}
+
+pub fn man(args: ManArgs, mut root: Command) -> Result<()> {
+    std::fs::create_dir_all(&args.output)
+        .with_context(|| format!("cannot create {}", args.output.display()))?;
+    root.build();
+    write_pages(&root, &args.output)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> Result<()> {
+    let page = clap_mangen::Man::new(command.clone())
+        .source(concat!("simpleperf ", env!("CARGO_PKG_VERSION")));
+    output::write_file(&folder.join(page.get_filename()), |mut file| Ok(page.render(&mut file)?))?;
+    command.get_subcommands().try_for_each(|subcommand| write_pages(subcommand, folder))
+}

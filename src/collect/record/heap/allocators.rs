@@ -1,0 +1,216 @@
+//! Finding the binaries that have a `malloc`, and putting probes on them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
+
+use super::calls::{FUNCTIONS, Probe, Signature};
+use crate::base::arch::Arch;
+use crate::base::bytes::{Bytes, until_nul};
+use crate::base::text;
+use crate::base::text::cat;
+use crate::collect::Targets;
+use crate::events::{EventType, Tracepoints};
+use crate::formats::perfdata::Mmap;
+use crate::symbols::binary::Elf;
+use crate::sys::{ProbeKind, Probes, procfs, system, tracefs};
+
+/// A binary that defines `malloc` and `free`.
+struct Allocator {
+    file: File,
+    elf: Elf,
+}
+
+impl Allocator {
+    fn open(path: &Path) -> Option<Allocator> {
+        let elf = open_elf(path)?;
+        let is_one = ["malloc", "free"].iter().all(|name| offset_of(&elf, name).is_some());
+        is_one.then_some(Allocator { file: File::open(path).ok()?, elf })
+    }
+}
+
+/// Opens only a regular file, as a process may have mapped a device.
+fn open_elf(path: &Path) -> Option<Elf> {
+    Elf::parse(Bytes::map_file(Some(path).filter(|path| path.is_file())?).ok()?).ok()
+}
+
+/// Where in the file to probe the function `name`.
+fn offset_of(elf: &Elf, name: &str) -> Option<u64> {
+    // The kernel emulates a push or a jump, but steps through these at the cost of a second trap.
+    // They change no argument: `endbr64` and `test %rdi,%rdi`.
+    const SKIPPED_ON_X86: [&[u8]; 2] = [&[0xf3, 0x0f, 0x1e, 0xfa], &[0x48, 0x85, 0xff]];
+    let vaddr = elf.address_of(name).or_else(|| elf.mini_debug_info()?.address_of(name))?;
+    // No process runs a file without segments, such as an object file.
+    elf.code_segments().next()?;
+    let mut offset = elf.code_offset(vaddr)?;
+    for skipped in SKIPPED_ON_X86.iter().filter(|_| elf.arch() == Some(Arch::X86_64)) {
+        let length = skipped.len() as u64;
+        offset += if *elf.bytes().part(offset, length)? == **skipped { length } else { 0 };
+    }
+    Some(offset)
+}
+
+/// The probes, which are removed when this is dropped. They fire only in threads that have one of
+/// the events open.
+pub struct Allocators {
+    /// In the order of [`Probe::ALL`].
+    pub events: Vec<(Probe, EventType)>,
+    _probes: Probes,
+    arch: Arch,
+    /// The inodes of the binaries that are probed, or that have been looked at since.
+    seen: BTreeSet<u64>,
+}
+
+impl Allocators {
+    /// Probes `named`, and whichever allocators `targets` have or are likely to load.
+    pub fn probe(
+        named: &[PathBuf],
+        targets: &Targets,
+        program: Option<&OsStr>,
+        arch: Arch,
+        is_gated: bool,
+    ) -> Result<Allocators> {
+        let mut allocators = Vec::new();
+        for path in named {
+            let allocator = Allocator::open(path).filter(|it| it.elf.arch() == Some(arch));
+            allocators.push(allocator.with_context(|| {
+                format!("{} is no {arch} binary with symbols for malloc and free", path.display())
+            })?);
+        }
+        let mut candidates = match targets {
+            Targets::Running(_) => mapped_by(targets),
+            _ => program.map(loaded_by_command).unwrap_or_default(),
+        };
+        candidates.extend(system_libraries(arch));
+        let found = candidates.iter().filter_map(|path| Allocator::open(path));
+        allocators.extend(found.filter(|it| it.elf.arch() == Some(arch)));
+        ensure!(
+            !allocators.is_empty(),
+            "found no {arch} binary with symbols for malloc and free; name one with --allocator"
+        );
+        // An older kernel takes a second probe of one name to replace the first.
+        let shares_events = system::kernel_version() >= (5, 4);
+
+        let group = format!("simpleperf_heap_{}", std::process::id());
+        let (mut probes, mut places) = (Probes::default(), BTreeSet::new());
+        let mut used = Vec::new();
+        for Allocator { file, elf } in &allocators {
+            let identity = file.metadata().map(|it| (it.dev(), it.ino()))?;
+            for (name, signature) in FUNCTIONS {
+                let is_new = |&offset: &u64| places.insert((identity, offset));
+                let Some(offset) = offset_of(elf, name).filter(is_new) else { continue };
+                // By its descriptor, since the kernel's syntax has no room for a space in a path.
+                let place = format!("/proc/self/fd/{}:{offset:#x}", file.as_raw_fd());
+                let wanted = [
+                    ('p', Probe::Entry(signature), true),
+                    ('r', Probe::Return, signature != Signature::Free),
+                    ('r', Probe::BareReturn, signature == Signature::Realloc && is_gated),
+                ];
+                for (action, probe, _) in wanted.into_iter().filter(|it| it.2) {
+                    let number = if shares_events { String::new() } else { used.len().to_string() };
+                    let name = probe.name() + &number;
+                    let definition = format!("{action}:{group}/{name} {place}");
+                    probes.add_to_event(ProbeKind::User, &definition)?;
+                    if !used.contains(&(probe, name.clone())) {
+                        used.push((probe, name));
+                    }
+                }
+            }
+        }
+        let tracepoints = Tracepoints::Tracefs(Box::new(tracefs::locate));
+        let event = |(probe, name): (Probe, String)| {
+            let event = tracepoints.find(&format!("{group}:{name}"))?;
+            Ok((probe, event.context("the kernel made no probe event")?))
+        };
+        used.sort_by_key(|(probe, _)| Probe::ALL.iter().position(|it| it == probe));
+        let events = used.into_iter().map(event);
+        Ok(Allocators {
+            events: events.collect::<Result<_>>()?,
+            _probes: probes,
+            arch,
+            seen: places.into_iter().map(|((_, inode), _)| inode).collect(),
+        })
+    }
+
+    /// Reports an allocator without probes that a target has mapped. Probing it now would miss its
+    /// earlier calls.
+    pub fn check(&mut self, pid: u32, inode: u64, path: &[u8]) -> Option<String> {
+        if !path.starts_with(b"/") || !self.seen.insert(inode) {
+            return None;
+        }
+        let paths = [as_seen_by(pid, path), text::to_path(path)];
+        let allocator = paths.iter().find_map(|path| Allocator::open(path))?;
+        let path = path.as_bstr();
+        Some(if allocator.elf.arch() == Some(self.arch) {
+            format!("the allocator in {path} was not followed; record with --allocator {path}")
+        } else {
+            format!("the allocator in {path} was not followed, as it is not {} code", self.arch)
+        })
+    }
+
+    pub fn check_mapping(&mut self, mmap: &Mmap) -> Option<String> {
+        self.check(mmap.pid, mmap.inode, mmap.path)
+    }
+}
+
+fn as_seen_by(pid: u32, path: &[u8]) -> PathBuf {
+    text::to_path(cat![format!("/proc/{}/root", procfs::live_thread(pid)), path])
+}
+
+/// The code that running processes have, even if it has since been replaced on disk.
+fn mapped_by(targets: &Targets) -> Vec<PathBuf> {
+    let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
+    for pid in targets.processes() {
+        let tid = procfs::live_thread(pid);
+        for map in procfs::maps(pid).unwrap_or_default() {
+            if map.is_executable() && map.inode != 0 && seen.insert((map.device, map.inode)) {
+                let exact = format!("/proc/{tid}/map_files/{:x}-{:x}", map.start, map.end);
+                let exact = Some(PathBuf::from(exact)).filter(|path| path.exists());
+                paths.push(exact.unwrap_or_else(|| as_seen_by(pid, &map.name)));
+            }
+        }
+    }
+    paths
+}
+
+fn loaded_by_command(program: &OsStr) -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    let path = if program.as_bytes().contains(&b'/') {
+        Some(program.into())
+    } else {
+        let folders = variable("PATH");
+        std::env::split_paths(&folders).map(|it| it.join(program)).find(|it| it.is_file())
+    };
+    let preloaded = variable("LD_PRELOAD");
+    let preloaded = preloaded.as_bytes().split(|byte| b": ".contains(byte));
+    let preloaded = preloaded.map(|path| OsStr::from_bytes(path).into());
+    path.into_iter().flat_map(with_c_library).chain(preloaded).collect()
+}
+
+/// `program`, its loader, which for musl is the C library, and the glibc beside that.
+fn with_c_library(program: PathBuf) -> Vec<PathBuf> {
+    let loader = open_elf(&program).and_then(|elf| {
+        let segment = elf.segments().iter().find(|it| it.kind == object::elf::PT_INTERP)?;
+        let name = elf.bytes().part(segment.offset, segment.file_size)?;
+        Path::new(OsStr::from_bytes(until_nul(&name))).canonicalize().ok()
+    });
+    let glibc = loader.as_ref().map(|loader| loader.with_file_name("libc.so.6"));
+    [Some(program), loader, glibc].into_iter().flatten().collect()
+}
+
+/// What the programs that the targets go on to run most likely use.
+fn system_libraries(arch: Arch) -> Vec<PathBuf> {
+    let machine = if arch == Arch::Arm64 { "aarch64" } else { arch.name() };
+    let mut paths = with_c_library("/bin/sh".into());
+    paths.push("/system/lib64/libc.so".into());
+    paths.push(format!("/lib/{machine}-linux-gnu/libc.so.6").into());
+    paths.push(format!("/lib/ld-musl-{machine}.so.1").into());
+    paths
+}

@@ -1,0 +1,308 @@
+//! The last stage: builds each sample's call chain, collects the symbols that it hit, and writes
+//! the record.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::chains::{self, UserChains};
+use super::kernel;
+use super::last_chain::LastChain;
+use super::sink::{Sink, View};
+use super::used_symbols::UsedSymbols;
+use crate::base::arch::Arch;
+
+use crate::formats::perfdata::{
+    Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, context, encode,
+};
+use crate::process::Processes;
+use crate::profile::{FrameId, Resolver, Side};
+use crate::symbols::{Libraries, LibraryId};
+
+/// What is done to a sample's chain before it is written.
+#[derive(Clone, Copy, Default)]
+pub struct ChainOptions {
+    /// The kernel's architecture, if its return addresses have yet to be stepped back.
+    pub steps_back: Option<Arch>,
+    pub takes_callers_from_branches: bool,
+    pub hide_kernel: bool,
+    /// Whether the binaries of samples that could not be unwound go in the file.
+    pub embed_failures: bool,
+    /// Whether the registers are those just after a call, and the sample's `ip` is within it.
+    pub begins_at_return: bool,
+}
+
+pub struct Store {
+    pub sink: Sink,
+    pub chain_options: ChainOptions,
+    /// Without it, samples keep any registers and stack.
+    pub user_chains: Option<UserChains>,
+    /// Whether the file's reader is to unwind them.
+    pub leaves_unwinding: bool,
+    /// Whether any code that is mapped may turn up in an instruction trace.
+    pub is_tracing: bool,
+    pub samples: u64,
+    size_limit: u64,
+    resolver: Resolver,
+    used_symbols: UsedSymbols,
+    /// Whether `/proc/kallsyms` is yet to be read.
+    awaits_kernel_symbols: bool,
+    embedded_libraries: BTreeSet<LibraryId>,
+    chain: Vec<u64>,
+    last_noted: LastChain,
+    frames: Vec<FrameId>,
+    record: Vec<u8>,
+}
+
+impl Store {
+    pub fn new(
+        sink: Sink,
+        mut resolver: Resolver,
+        used_symbols: UsedSymbols,
+        size_limit: Option<u64>,
+    ) -> Store {
+        if sink.writer().is_some() {
+            resolver.keep_new_frames();
+        }
+        Store {
+            sink,
+            chain_options: ChainOptions::default(),
+            user_chains: None,
+            leaves_unwinding: false,
+            is_tracing: false,
+            samples: 0,
+            size_limit: size_limit.unwrap_or(u64::MAX),
+            resolver,
+            awaits_kernel_symbols: true,
+            used_symbols,
+            embedded_libraries: BTreeSet::new(),
+            chain: Vec::new(),
+            last_noted: LastChain::default(),
+            frames: Vec::new(),
+            record: Vec::new(),
+        }
+    }
+
+    pub fn resolver(&self) -> &Resolver {
+        &self.resolver
+    }
+
+    pub fn processes(&self) -> &Processes {
+        &self.resolver.processes
+    }
+
+    pub fn libraries(&mut self) -> &mut Libraries {
+        &mut self.resolver.libraries
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.sink.writer().is_some_and(|writer| writer.data_size() > self.size_limit)
+    }
+
+    /// The view that takes the samples, unless a file does, and what they refer to.
+    pub fn view(&mut self) -> Option<(&mut dyn View, &Resolver)> {
+        let Sink::Live(live) = &mut self.sink else { return None };
+        Some((&mut *live.view, &self.resolver))
+    }
+
+    pub fn has_mapping(&mut self, mmap: &Mmap) -> bool {
+        let mapping = self.libraries().mapping(mmap);
+        self.processes().space(mmap.pid).find(mmap.start) == Some(&mapping)
+    }
+
+    /// Whether a library is mapped anywhere in the range of `mmap`.
+    pub fn covers_a_file(&self, mmap: &Mmap) -> bool {
+        let mappings = self.processes().space(mmap.pid).mappings_from(mmap.start);
+        let mut covered = mappings.take_while(|it| it.start < mmap.start.saturating_add(mmap.len));
+        covered.any(|it| !self.resolver.libraries[it.library].is_anonymous())
+    }
+
+    /// Applies a record to the threads and mappings, without writing it.
+    pub fn follow(&mut self, record: &Record) {
+        self.resolver.apply(record);
+    }
+
+    /// A reader that unwinds needs to be told which files are dex files. Of Java code that was only
+    /// in memory, it needs a JIT's image and a dex file's every method.
+    pub fn keep_for_unwinding(&mut self, mmap: &Mmap) {
+        if !self.leaves_unwinding {
+            return;
+        }
+        let library = self.libraries().mapping(mmap).library;
+        let mut offsets = vec![0];
+        if mmap.prot == Mmap::PROT_JIT {
+            self.embedded_libraries.insert(library);
+        } else if !mmap.path.starts_with(b"/") {
+            offsets.extend(self.libraries().symbols(library).map(|method| method.start));
+        }
+        for offset in offsets {
+            self.resolver.frame(mmap.pid, mmap.start.wrapping_add(offset), Side::User);
+        }
+    }
+
+    /// A trace's decoder needs to know each binary, and of the vDSO, which is in no file, the code.
+    fn keep_for_decoding(&mut self, mmap: &Mmap) {
+        let mapping = self.libraries().mapping(mmap);
+        if mmap.in_kernel && mapping.library != LibraryId::KERNEL {
+            // They tell where in its memory a module's code begins.
+            self.read_kernel_symbols();
+        }
+        self.used_symbols.note_file(&self.resolver.libraries, mapping.library, &mapping);
+        self.embedded_libraries.extend(mmap.path.starts_with(b"[vdso").then_some(mapping.library));
+    }
+
+    pub fn forget_stack(&mut self, tid: u32) {
+        self.user_chains.iter_mut().for_each(|chains| chains.forget(tid));
+    }
+
+    /// See [`UserChains::take_snapshots`].
+    pub fn snapshot_live_stacks(&mut self, now: impl Fn() -> u64) {
+        if let Some(chains) = &mut self.user_chains {
+            chains.take_snapshots(&self.resolver, now);
+        }
+    }
+
+    /// Begins again with another writer, for a second pass over the same records.
+    pub fn restart(&mut self, writer: Writer) {
+        self.resolver.processes.restart();
+        self.last_noted = LastChain::default();
+        (self.samples, self.size_limit) = (0, u64::MAX);
+        self.sink = Sink::File(writer);
+    }
+
+    /// Writes `raw`, whose parsed form is `record`.
+    pub fn add(&mut self, raw: &RawRecord, record: &Record) -> Result<()> {
+        match record {
+            Record::Sample(sample) => return self.add_sample(raw, *sample),
+            // A thread's last trace comes after its end.
+            Record::Exit(_) if self.is_tracing => return Ok(self.sink.record(raw.bytes)?),
+            Record::Exit(task) => self.forget_stack(task.tid),
+            Record::Mmap(mmap) if self.is_tracing => self.keep_for_decoding(mmap),
+            _ => {}
+        }
+        self.follow(record);
+        Ok(self.sink.record(raw.bytes)?)
+    }
+
+    fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
+        let ChainOptions {
+            steps_back,
+            takes_callers_from_branches,
+            hide_kernel,
+            embed_failures,
+            begins_at_return,
+        } = self.chain_options;
+        self.resolver.processes.thread(sample.pid, sample.tid);
+        self.record.clear();
+        self.chain.clear();
+        self.chain.extend(sample.callchain.iter());
+        if let Some(arch) = steps_back {
+            chains::step_back(&mut self.chain, arch);
+        }
+        if takes_callers_from_branches {
+            chains::use_branches(&mut self.chain, &sample);
+        }
+        if let Some(user_chains) = &mut self.user_chains {
+            user_chains.extend(
+                &mut self.chain,
+                self.samples,
+                &sample,
+                &self.resolver,
+                &mut self.record,
+            );
+        }
+        if begins_at_return && let [context::USER, first, ..] = &mut self.chain[..] {
+            *first = sample.ip;
+        }
+        if hide_kernel
+            && sample.mode.is_kernel()
+            && !chains::hide_kernel(&mut self.chain, &mut sample)
+        {
+            return Ok(());
+        }
+        self.note_used_symbols(&sample);
+        if !self.record.is_empty() {
+            self.sink.record(&self.record)?;
+            let libraries = self.frames.iter().map(|&frame| self.resolver.origin(frame).library);
+            self.embedded_libraries.extend(libraries.filter(|_| embed_failures));
+        }
+        self.samples += 1;
+        if let Sink::Live(live) = &mut self.sink {
+            live.take(&mut self.resolver, &sample, &self.frames);
+            return Ok(());
+        }
+        if !raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
+            return Ok(self.sink.record(raw.bytes)?);
+        }
+        encode::sample_with_chain(
+            &mut self.record,
+            raw,
+            &sample,
+            &self.chain,
+            self.user_chains.is_none(),
+        );
+        Ok(self.sink.record(&self.record)?)
+    }
+
+    /// Reads `/proc/kallsyms`, once. The kernel takes tenths of a second to write it.
+    pub fn read_kernel_symbols(&mut self) {
+        if std::mem::take(&mut self.awaits_kernel_symbols) {
+            let list = if self.used_symbols.keep_symbols { kernel::symbols() } else { Vec::new() };
+            self.resolver.apply(&Record::KernelSymbols(&list));
+        }
+    }
+
+    fn note_used_symbols(&mut self, sample: &Sample) {
+        if sample.mode.is_kernel() || sample.branches().len() > 0 {
+            self.read_kernel_symbols();
+        }
+        // A view needs every frame, and so does a failure's record. `used_symbols` needs each only once.
+        let chain = if self.sink.writer().is_some() && self.record.is_empty() {
+            self.last_noted.replace(self.resolver.versions(sample.pid), &self.chain)
+        } else {
+            &self.chain
+        };
+        let addresses = || sample.frames_along(chain.iter().copied());
+        self.frames.clear();
+        self.resolver.extend(&mut self.frames, sample.pid, addresses());
+        if self.sink.writer().is_none() {
+            return;
+        }
+        for (&frame, (address, in_kernel)) in self.frames.iter().zip(addresses()) {
+            let library = self.resolver.origin(frame).mapped;
+            if matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS) && !in_kernel {
+                self.used_symbols.note_address_in_no_file(sample.pid, address);
+            }
+        }
+        for address in sample.branches().flat_map(|branch| [branch.from, branch.to]) {
+            self.resolver.frame(sample.pid, address, Side::Either);
+        }
+    }
+
+    /// Puts all that a reader needs for the samples so far in the file, along with `features`.
+    pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
+        let Sink::File(writer) = &mut self.sink else { return Ok(()) };
+        // An address that is in no file may have got a name since.
+        self.last_noted = LastChain::default();
+        self.used_symbols.add_new(&mut self.resolver, &mut features);
+        Ok(writer.checkpoint(&features)?)
+    }
+
+    /// Adds the sections about binaries to `features`.
+    pub fn describe_binaries(&mut self, features: &mut Features) {
+        self.used_symbols.add_all(&mut self.resolver, features);
+        if self.chain_options.embed_failures || !self.embedded_libraries.is_empty() {
+            let libraries = &self.resolver.libraries;
+            let file = |&id: &LibraryId| {
+                Some((libraries[id].path.clone(), libraries.image(id)?.elf.bytes().clone()))
+            };
+            let files: Vec<_> = self
+                .embedded_libraries
+                .iter()
+                .filter(|&&id| id != LibraryId::KERNEL)
+                .filter_map(file)
+                .collect();
+            features.set_embedded_files(&files);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The files that we read and write.
+
+pub mod branch_list;
+pub mod perfdata;
+pub mod trace;

@@ -1,0 +1,77 @@
+//! Choosing samples by their thread, CPU and time, and frames by their names.
+
+use std::ops::Range;
+
+use regex::Regex;
+
+use super::tables::{FrameId, Tables, Thread, ThreadId};
+use crate::base::intern::Memo;
+use crate::process::SampleFilter;
+
+/// A [`SampleFilter`] that judges each thread once.
+pub struct Filter {
+    filter: SampleFilter,
+    verdicts: Memo<ThreadId, bool>,
+}
+
+impl Filter {
+    pub fn new(filter: SampleFilter) -> Filter {
+        Filter { filter, verdicts: Memo::default() }
+    }
+
+    #[inline]
+    pub fn admits_cpu(&self, cpu: Option<u32>) -> bool {
+        self.filter.cpus.admits(|&wanted| Some(wanted) == cpu)
+    }
+
+    #[inline]
+    pub fn admits_thread(&mut self, thread: ThreadId, tables: &Tables) -> bool {
+        *self.verdicts.get(thread, || {
+            let Thread { pid, tid, name, process_name } = &tables[thread];
+            self.filter.admits_thread([pid.raw(), tid.raw()], [process_name, name])
+        })
+    }
+
+    #[inline]
+    pub fn admits_time(&self, thread: ThreadId, time: u64, tables: &Tables) -> bool {
+        self.filter.times.as_ref().is_none_or(|times| {
+            times.contain(tables[thread].pid.raw(), tables[thread].tid.raw(), time)
+        })
+    }
+
+    /// The parts of a stretch of a thread's time that are admitted, in order.
+    pub fn clip(&self, thread: &Thread, stretch: Range<u64>) -> Vec<Range<u64>> {
+        match &self.filter.times {
+            Some(times) => times.clip(thread.pid.raw(), thread.tid.raw(), stretch),
+            None => vec![stretch],
+        }
+    }
+}
+
+/// The frames that are of interest. A list that is empty allows any.
+#[derive(Clone, Default)]
+pub struct FrameFilter {
+    /// Whole paths.
+    pub libraries: Vec<String>,
+    /// Whole names. A function must be among these, or match one of `patterns`.
+    pub functions: Vec<String>,
+    pub patterns: Vec<Regex>,
+}
+
+impl FrameFilter {
+    pub fn is_everything(&self) -> bool {
+        self.libraries.is_empty() && !self.names_functions()
+    }
+
+    pub fn names_functions(&self) -> bool {
+        !self.functions.is_empty() || !self.patterns.is_empty()
+    }
+
+    pub fn admits(&self, frame: FrameId, tables: &Tables) -> bool {
+        let (path, name) = (&*tables[tables[frame].mapped].path, &*tables.function_of(frame).name);
+        (self.libraries.is_empty() || self.libraries.iter().any(|it| it == path))
+            && (!self.names_functions()
+                || self.functions.iter().any(|it| it == name)
+                || self.patterns.iter().any(|it| it.is_match(name)))
+    }
+}

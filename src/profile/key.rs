@@ -1,0 +1,202 @@
+//! Sort keys: what makes two samples fall in the same row.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use bstr::BString;
+
+use super::tables::{FrameId, Name, Tables, TaskId, Thread};
+
+/// Something that sets rows apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Key {
+    /// The thread's name.
+    Thread,
+    /// The process's id.
+    Pid,
+    /// The thread's id.
+    Tid,
+    /// The library's path.
+    Library,
+    /// The function's name.
+    Function,
+    /// The address within the library.
+    Address,
+    /// The source file and line.
+    Line,
+    /// The source file.
+    File,
+    /// The library that a branch left.
+    LibraryFrom,
+    /// The library that a branch went to.
+    LibraryTo,
+    /// The function that a branch left.
+    FunctionFrom,
+    /// The function that a branch went to.
+    FunctionTo,
+}
+
+impl Key {
+    pub(crate) const DEFAULT: [Key; 5] =
+        [Key::Thread, Key::Pid, Key::Tid, Key::Library, Key::Function];
+
+    /// Each key, what `--sort` calls it, and its column's title.
+    pub(crate) const ALL: [(Key, &str, &str); 12] = [
+        (Key::Thread, "comm", "Command"),
+        (Key::Pid, "pid", "Pid"),
+        (Key::Tid, "tid", "Tid"),
+        (Key::Library, "dso", "Shared Object"),
+        (Key::Function, "symbol", "Symbol"),
+        (Key::Address, "vaddr_in_file", "VaddrInFile"),
+        (Key::Line, "srcline", "Source Line"),
+        (Key::File, "srcfile", "Source File"),
+        (Key::LibraryFrom, "dso_from", "Source Shared Object"),
+        (Key::LibraryTo, "dso_to", "Target Shared Object"),
+        (Key::FunctionFrom, "symbol_from", "Source Symbol"),
+        (Key::FunctionTo, "symbol_to", "Target Symbol"),
+    ];
+
+    /// What `--sort` calls it.
+    pub fn name(self) -> &'static str {
+        Key::ALL[self as usize].1
+    }
+
+    pub(crate) fn title(self) -> &'static str {
+        Key::ALL[self as usize].2
+    }
+
+    pub(crate) fn needs_branches(self) -> bool {
+        matches!(self, Key::LibraryFrom | Key::LibraryTo | Key::FunctionFrom | Key::FunctionTo)
+    }
+
+    pub(crate) fn needs_lines(self) -> bool {
+        matches!(self, Key::Line | Key::File)
+    }
+}
+
+/// The thread of a row. What is not sorted on is `None` or 0.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ThreadKey {
+    pid: TaskId,
+    tid: TaskId,
+    name: Option<Name>,
+}
+
+impl ThreadKey {
+    pub fn new(keys: &[Key], thread: &Thread) -> ThreadKey {
+        let id = |key, id| if keys.contains(&key) { id } else { TaskId::default() };
+        let name = keys.contains(&Key::Thread).then(|| thread.name.clone());
+        ThreadKey { pid: id(Key::Pid, thread.pid), tid: id(Key::Tid, thread.tid), name }
+    }
+}
+
+/// The code of a row. What is not sorted on is `None` or 0.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct CodeKey {
+    pub library: Option<Name>,
+    function: Option<Name>,
+    vaddr: u64,
+    file: Option<Name>,
+    line: u32,
+}
+
+impl CodeKey {
+    /// The key of a branch's source if `is_source`, and otherwise that of any other frame.
+    pub fn new(keys: &[Key], id: FrameId, is_source: bool, tables: &Tables) -> CodeKey {
+        let (frame, mut code) = (&tables[id], CodeKey::default());
+        let file = || frame.source.as_ref().map(|(file, _)| file.clone());
+        for key in keys {
+            match (key, is_source) {
+                (Key::Library | Key::LibraryTo, false) | (Key::LibraryFrom, true) => {
+                    code.library = Some(tables[frame.mapped].path.clone());
+                }
+                (Key::Function | Key::FunctionTo, false) | (Key::FunctionFrom, true) => {
+                    code.function = Some(tables[frame.function].name.clone());
+                }
+                (Key::Address, false) => code.vaddr = frame.vaddr,
+                (Key::File, false) => code.file = file(),
+                (Key::Line, false) => {
+                    (code.file, code.line) = (file(), frame.source.as_ref().map_or(0, |it| it.1));
+                }
+                _ => {}
+            }
+        }
+        code
+    }
+}
+
+/// Everything that sets a row apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct RowKey {
+    pub(super) thread: ThreadKey,
+    pub(super) code: CodeKey,
+    pub(super) branch_source: Option<Box<CodeKey>>,
+}
+
+/// What a row has for one [`Key`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// A pid or tid.
+    Id(TaskId),
+    /// An address within a library.
+    Address(u64),
+    /// A name or a path. `??` stands for an unknown source file.
+    Text(&'a str),
+    /// A source file and a line in it.
+    Line(&'a str, u32),
+}
+
+impl RowKey {
+    pub fn value(&self, key: Key) -> Value<'_> {
+        let text = self.name(key).map_or("??", |name| name);
+        match key {
+            Key::Pid => Value::Id(self.thread.pid),
+            Key::Tid => Value::Id(self.thread.tid),
+            Key::Address => Value::Address(self.code.vaddr),
+            Key::Line => Value::Line(text, self.code.line),
+            _ => Value::Text(text),
+        }
+    }
+
+    /// The value as a table shows it, with a name's own bytes.
+    pub fn cell(&self, key: Key) -> BString {
+        match self.name(key).filter(|_| key != Key::Line) {
+            Some(name) => name.raw().into(),
+            None => self.value(key).to_string().into(),
+        }
+    }
+
+    fn name(&self, key: Key) -> Option<&Name> {
+        match key {
+            Key::Thread => self.thread.name.as_ref(),
+            Key::Pid | Key::Tid | Key::Address => None,
+            Key::Library | Key::LibraryTo => self.code.library.as_ref(),
+            Key::Function | Key::FunctionTo => self.code.function.as_ref(),
+            Key::Line | Key::File => self.code.file.as_ref(),
+            Key::LibraryFrom => self.branch_source.as_ref()?.library.as_ref(),
+            Key::FunctionFrom => self.branch_source.as_ref()?.function.as_ref(),
+        }
+    }
+
+    pub fn compare(&self, other: &RowKey, keys: &[Key]) -> Ordering {
+        let order = |&key| match (self.value(key), other.value(key)) {
+            // Tied rows mostly share a thread and a library, whose names need not be read.
+            (Value::Text(a), Value::Text(b)) if std::ptr::eq(a, b) => Ordering::Equal,
+            (a, b) => a.cmp(&b),
+        };
+        keys.iter().map(order).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}
+
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Id(id) => id.fmt(f),
+            Value::Address(address) => write!(f, "{address:#x}"),
+            Value::Text(text) => f.pad(text),
+            Value::Line(file, line) => write!(f, "{file}:{line}"),
+        }
+    }
+}

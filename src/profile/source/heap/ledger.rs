@@ -1,0 +1,80 @@
+//! A first pass over a heap recording, to learn what became of each block.
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use crate::base::text;
+use crate::formats::perfdata::heap::HeapRecord;
+use crate::formats::perfdata::{Record, Recording, kind};
+
+const NEVER: u64 = u64::MAX;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub start: u64,
+    /// An unfinished recording has none.
+    pub stop: Option<u64>,
+    /// The time of the latest record.
+    pub latest: u64,
+    /// The snapshots that were asked for, with their names.
+    pub marks: Vec<(u64, String)>,
+    pub lost: u64,
+    /// By sample.
+    freed: Vec<u64>,
+    /// By pid, the times of its exits and execs, in order.
+    ends: FxHashMap<u32, Vec<u64>>,
+}
+
+impl Ledger {
+    pub fn read(recording: &Recording) -> Result<Ledger> {
+        let mut ledger = Ledger::default();
+        recording.visit(|raw| {
+            let damaged = || format!("{} is damaged at byte {}", recording.name, raw.offset);
+            match raw.header.kind {
+                kind::SAMPLE => {
+                    ledger.freed.push(NEVER);
+                    ledger.latest = ledger.latest.max(raw.time());
+                }
+                kind::LOST => {
+                    if let Record::Lost { count, .. } = raw.parse()? {
+                        ledger.lost = ledger.lost.saturating_add(count);
+                    }
+                }
+                kind::HEAP => {
+                    if let Some((time, note)) = HeapRecord::parse(raw).with_context(damaged)? {
+                        ledger.add(time, note).with_context(damaged)?;
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(ledger)
+    }
+
+    fn add(&mut self, time: u64, note: HeapRecord) -> Option<()> {
+        self.latest = self.latest.max(time);
+        match note {
+            HeapRecord::Start => self.start = time,
+            HeapRecord::Stop => self.stop = Some(time),
+            HeapRecord::Snapshot { name } => self.marks.push((time, text::lossy(name))),
+            HeapRecord::Release { sample } => {
+                *self.freed.get_mut(usize::try_from(sample).ok()?)? = time
+            }
+            HeapRecord::Exit { pid } | HeapRecord::Exec { pid } => {
+                self.ends.entry(pid).or_default().push(time)
+            }
+        }
+        Some(())
+    }
+
+    pub fn freed(&self, sample: usize) -> u64 {
+        self.freed.get(sample).copied().unwrap_or(NEVER)
+    }
+
+    /// When the program that `pid` ran at `time` ended.
+    pub fn end_of_program(&self, pid: u32, time: u64) -> u64 {
+        let ends = self.ends.get(&pid).map_or(&[][..], Vec::as_slice);
+        ends.get(ends.partition_point(|&end| end < time)).copied().unwrap_or(NEVER)
+    }
+}

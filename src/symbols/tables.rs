@@ -1,0 +1,161 @@
+//! Loading a library's files, symbol table and line table, each when it is first needed.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use super::finder::Found;
+use super::identity::Identity;
+use super::{
+    Binary, DELETED, Libraries, Library, LibraryId, PerfMapSearch, perf_map_name, read_perf_map,
+};
+use crate::base::bytes::Bytes;
+use crate::base::text;
+use crate::base::text::cat;
+use crate::formats::perfdata::FileKind;
+use crate::symbols::binary::{LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, apk, dex};
+
+impl Libraries {
+    /// The names that a JIT gave the code of process `pid`: those in the recording, or else those
+    /// in its `perf-PID.map`.
+    pub fn symbol_map(&mut self, pid: u32) -> Option<LibraryId> {
+        let name = perf_map_name(pid);
+        let read = |libraries: &Libraries| -> Result<Option<SymbolTable>> {
+            // Files under --symfs are trusted without checks.
+            let in_symfs = ["", "tmp/", "data/local/tmp/"]
+                .map(|folder| libraries.finder.in_symfs(&cat![folder, name]));
+            let paths = in_symfs.iter().flatten().map(text::to_path).collect();
+            let mut search = PerfMapSearch { paths, ..PerfMapSearch::default() };
+            if search.find()?.is_none() {
+                search = libraries.origin.perf_map_search(pid);
+            }
+            search.find()?.map(|(path, _)| read_perf_map(path, false)).transpose()
+        };
+        self.by_path(&name).or_else(|| {
+            let table = read(self).inspect_err(|error| log::warn!("{error:#}")).ok()??;
+            let id = self.intern(&name, FileKind::SymbolMap);
+            self[id].set_symbols(table);
+            Some(id)
+        })
+    }
+
+    fn found(&self, id: LibraryId) -> &Found {
+        let library = &self[id];
+        let &Library { build_id, code_checksum, inode, .. } = library;
+        let identity =
+            Identity { build_id, code_checksum, inode, recorded_at: self.origin.written };
+        library.found.get_or_init(|| match (library.kind, &self.kernel.vmlinux) {
+            (FileKind::Kernel, Some(vmlinux)) => {
+                let found = self.finder.find(&vmlinux.path, identity, Some(vmlinux.clone()));
+                found.refusal.iter().for_each(|refusal| log::warn!("{refusal}"));
+                Found { refusal: None, ..found }
+            }
+            (FileKind::Kernel | FileKind::KernelModule | FileKind::Elf, _) => {
+                self.finder.find(&library.path, identity, library.known_binary.clone())
+            }
+            _ => Found::default(),
+        })
+    }
+
+    /// The files on this machine that match the library, best first.
+    pub fn binaries(&self, id: LibraryId) -> &[Rc<Binary>] {
+        &self.found(id).binaries
+    }
+
+    /// The file that has the library's code, and so its layout and unwind tables.
+    pub fn image(&self, id: LibraryId) -> Option<&Rc<Binary>> {
+        self.binaries(id).iter().find(|binary| !binary.elf.is_debug_only())
+    }
+
+    /// Why a local file was rejected for the library, and what to do about it.
+    pub fn refusal(&self, id: LibraryId) -> Option<String> {
+        let (library, found) = (&self[id], self[id].found.get()?);
+        let path = &library.path;
+        if found.refusal.is_some() || !found.binaries.is_empty() || !library.recorded.is_empty() {
+            return found.refusal.clone();
+        }
+        match library.kind {
+            FileKind::Kernel | FileKind::KernelModule if self.kernel.has_moved.get() => {
+                Some(format!(
+                    "{path} lacks names, as the kernel has been restarted since the recording; pass --kallsyms a copy from that boot"
+                ))
+            }
+            FileKind::Elf if library.build_id.is_none() && !library.is_anonymous() => {
+                let path = path
+                    .strip_suffix(DELETED.as_bytes())
+                    .filter(|it| !it.starts_with(b"/dev/"))?
+                    .as_bstr();
+                Some(format!(
+                    "{path} has no names: it was replaced or deleted before the recorder could read it"
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// The symbols from outside the recording.
+    pub(super) fn table(&self, id: LibraryId) -> &SymbolTable {
+        let library = &self[id];
+        library.table.get_or_init(|| {
+            let binaries = self.binaries(id);
+            let best = binaries.iter().find(|binary| binary.elf.has_symtab()).or(binaries.first());
+            match (library.kind, best) {
+                (FileKind::Dex, _) => self.dex_symbols(library).unwrap_or_default().into(),
+                (FileKind::Kernel, None) => {
+                    self.kernel.run_time_symbols(library.build_id, &self.origin)
+                }
+                (FileKind::Kernel, Some(binary)) => {
+                    binary.elf.symbols(SymbolKinds::Functions).into()
+                }
+                (FileKind::KernelModule, Some(binary)) => {
+                    binary.elf.symbols(SymbolKinds::TextSection).into()
+                }
+                (_, Some(binary)) => binary.elf.symbols(SymbolKinds::Code).into(),
+                (_, None) => Rc::default(),
+            }
+        })
+    }
+
+    fn dex_symbols(&self, library: &Library) -> Option<SymbolTable> {
+        let in_archive = apk::split_path(&library.path);
+        let path = in_archive.map_or(&library.path[..], |(archive, _)| archive);
+        let mut paths = self.finder.in_symfs(path).into_iter().chain([path.into()]);
+        let mut file = paths.find_map(|path| Bytes::map_file(&text::to_path(&path)).ok())?;
+        if let Some((_, entry)) = in_archive {
+            file = apk::entry_named(&file, entry).and_then(|entry| entry.contents()).ok()?;
+        }
+        let (table, outcome) = dex::symbols(&file, &library.dex_offsets);
+        outcome.unwrap_or_else(|error| log::warn!("cannot read {}: {error:#}", library.path));
+        Some(table)
+    }
+
+    /// Every symbol known for the library.
+    pub fn symbols(&self, id: LibraryId) -> impl Iterator<Item = Symbol<'_>> {
+        self[id].recorded_symbols().chain(self.table(id).from(0))
+    }
+
+    /// How many names the library's own table has for the code at `start`.
+    #[cfg_attr(not(perf_events), allow(dead_code))]
+    pub fn name_count(&self, id: LibraryId, start: u64) -> usize {
+        self.table(id).name_count(start)
+    }
+
+    /// The source at `vaddr`, innermost first. Empty where there is no debug information.
+    pub fn source(&self, id: LibraryId, vaddr: u64) -> Vec<SourceFrame> {
+        let load = || {
+            // A module's DWARF is not relocated, so its addresses and strings would be wrong.
+            let binaries =
+                if self[id].kind == FileKind::KernelModule { &[] } else { self.binaries(id) };
+            binaries.iter().find_map(|binary| {
+                LineTable::new(&binary.elf, &binary.path)
+                    .inspect_err(|error| {
+                        log::warn!("cannot read the DWARF in {}: {error}", binary.path)
+                    })
+                    .ok()?
+            })
+        };
+        let table = self[id].lines.get_or_init(load).as_ref();
+        table.and_then(|table| table.frames(vaddr).ok()).unwrap_or_default()
+    }
+}
