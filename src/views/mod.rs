@@ -12,3 +12,4 @@ pub mod kmem;
 pub mod report;
 pub mod report_sample;
 pub mod sched;
+pub mod short_names;

@@ -15,6 +15,7 @@ use crate::base::json;
 use crate::profile::heap::Heap;
 use crate::profile::{EventId, FunctionId, Metadata, Module, ModuleId, Tables};
 use crate::views::annotate::{Code, Line, Listing};
+use crate::views::short_names::{short_names, without_namespace};
 
 /// What a library's code is coloured as. The numbers are positions in the page's `KINDS`.
 #[derive(Clone, Copy)]
@@ -44,8 +45,16 @@ impl Header<'_> {
         let event =
             |&id: &EventId| json!({"name": tables[id].name, "unit": tables[id].unit.name()});
         let mut modules: Interner<Row, ModuleId> = Interner::default();
-        let functions = Value::from_iter(frames.functions.iter().map(|(_, &id)| {
-            json!({"name": tables[id].name, "library": modules.intern(tables[id].module).index()})
+        let names = Vec::from_iter(frames.functions.iter().map(|(_, &id)| &*tables[id].name));
+        let functions = frames.functions.iter().zip(short_names(&names));
+        let functions = Value::from_iter(functions.map(|((_, &id), short)| {
+            let (name, brief) = (&tables[id].name, without_namespace(&short));
+            json::without_nulls(json!({
+                "name": name,
+                "short": (short != **name).then_some(&short),
+                "namespace": (brief != short).then(|| short[..short.len() - brief.len()].encode_utf16().count()),
+                "library": modules.intern(tables[id].module).index(),
+            }))
         }));
         let kinds = kinds(tables);
         let library = |(_, &id): (_, &ModuleId)| json!({"path": tables[id].path, "kind": kinds[id.index()] as u8});
