@@ -11,6 +11,7 @@ pub mod intern;
 pub mod json;
 pub mod logger;
 pub mod progress;
+pub mod ranges;
 pub mod series;
 pub mod staged_file;
 pub mod stopped_by;

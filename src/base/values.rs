@@ -1,5 +1,6 @@
 //! Parsers for the kinds of option value that several subcommands take.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -38,6 +39,29 @@ pub fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse().map_err(|_| anyhow!("expected a number of seconds"))?;
     ensure!(seconds > 0.0, "expected more than zero seconds");
     Duration::try_from_secs_f64(seconds).context("the time is too long")
+}
+
+/// As many nanoseconds as fit.
+pub fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// `FROM,TO` in seconds, as nanoseconds. Either may be left out.
+pub fn time_range(text: &str) -> Result<Range<u64>> {
+    let (from, to) = text.split_once(',').context("expected FROM,TO in seconds, such as 1.5,2")?;
+    let time = |text: &str, default| match text.trim() {
+        "" => Ok(default),
+        text => (text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok()).map(nanos))
+            .with_context(|| format!("'{text}' is no number of seconds from the start")),
+    };
+    let range = time(from, 0)?..time(to, u64::MAX)?;
+    ensure!(!range.is_empty(), "the range must end after it begins");
+    Ok(range)
+}
+
+/// A count of at least one.
+pub fn positive(text: &str) -> Result<usize> {
+    Some(unsigned(text)?).filter(|&count| count > 0).context("expected at least 1")
 }
 
 /// A percentage, or a number of percentage points.

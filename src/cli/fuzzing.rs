@@ -79,6 +79,9 @@ pub fn commands(data: &[u8]) {
         "inject --output branch-list -z -o /dev/null -i",
         "inject --dump",
         "report --json --children -g -i",
+        "report --sort section,state,time,cpu --slowest 2 -i",
+        "latency -i",
+        "export --format perfetto -o /dev/null -i",
     ];
     let Some((&choice, data)) = data.split_last() else { return };
     let line = LINES[usize::from(choice) % LINES.len()];

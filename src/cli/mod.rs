@@ -16,8 +16,8 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use commands::{
-    annotate, binary_cache, debug_unwind, device, diff, dump, export, heap, inject, kmem, manual,
-    merge, report, report_html, report_sample, trace_sched,
+    annotate, binary_cache, debug_unwind, device, diff, dump, export, heap, inject, kmem, latency,
+    manual, merge, report, report_html, report_sample, trace_sched,
 };
 #[cfg(perf_events)]
 use commands::{api, boot_record, cpu_usage, list, live, record, stat};
@@ -85,6 +85,7 @@ enum Command {
     },
     Inject(Box<inject::Args>),
     Kmem(Box<kmem::Args>),
+    Latency(Box<latency::Args>),
     #[cfg(perf_events)]
     List(list::Args),
     Man(manual::ManArgs),
@@ -183,6 +184,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Stat(args) => return stat::run(*args, own, out),
         #[cfg(perf_events)]
         Command::Top(args) => live::top(*args, own, out)?,
+        Command::Latency(args) => latency::run(*args, out)?,
         Command::TraceSched(args) => trace_sched::run(*args, out)?,
     }
     Ok(ExitCode::SUCCESS)

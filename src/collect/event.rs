@@ -3,7 +3,8 @@
 use std::io;
 
 use crate::events::{CpuScope, EventSpec};
-use crate::formats::perfdata::{Attr, AttrFlags};
+use crate::formats::perfdata::{Attr, AttrFlags, SampleType};
+use crate::sys::android::Android;
 use crate::sys::{PerfFd, Scope, system};
 
 /// An event, and how it is to be opened.
@@ -30,6 +31,12 @@ impl Event {
             let attr = self.spec.event.attr_on(cpu, &attr);
             attr.is_some_and(|attr| PerfFd::open(&attr, Scope::CALLER, Some(cpu), None).is_ok())
         })
+    }
+
+    /// Whether we may have a tracepoint's fields, which can hold kernel addresses.
+    pub fn may_show_fields(&self) -> bool {
+        let attr = Attr { sample_type: SampleType::RAW, flags: AttrFlags::DISABLED, ..self.attr };
+        !Android::hides_kernel() && PerfFd::open(&attr, Scope::CALLER, None, None).is_ok()
     }
 }
 

@@ -7,7 +7,9 @@ mod ending;
 mod event;
 mod event_set;
 mod inheritance;
+mod loaded;
 mod open_error;
+mod probe_sites;
 pub mod record;
 mod selector;
 pub mod stat;
@@ -19,7 +21,7 @@ pub use self::{
     ending::Ending,
     event::{Event, Group},
     event_set::{EventSet, OpenEvent, Start},
-    open_error::{allow_profiling, check_access},
+    open_error::{allow_profiling, check_access, paranoid_fix},
     selector::Selector,
     targets::{Running, Targets},
 };

@@ -1,6 +1,7 @@
 //! A tracepoint's `format` file, which says where each field lies in a sample's raw data.
 
 use crate::base::bytes::{Cursor, until_nul};
+use crate::base::text;
 
 /// One field of a tracepoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +23,15 @@ pub struct Format {
     /// The `config` of its perf events.
     pub id: u64,
     pub fields: Vec<Field>,
+}
+
+/// What a [`Field`] holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(untagged)]
+pub enum FieldValue {
+    Number(i64),
+    /// Also addresses and arrays, in hexadecimal: no JSON reader holds those as numbers.
+    Text(String),
 }
 
 impl Format {
@@ -74,6 +84,17 @@ impl Field {
     /// The field's own bytes in `raw`.
     pub fn bytes<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
         raw.get(self.offset..self.offset + self.size())
+    }
+
+    pub fn value(&self, raw: &[u8]) -> Option<FieldValue> {
+        Some(match (self.string(raw), self.integer(raw)) {
+            (Some(string), _) => FieldValue::Text(text::lossy(string)),
+            (_, Some(number)) if self.is_signed || number < 1 << 53 => {
+                FieldValue::Number(number as i64)
+            }
+            (_, Some(address)) => FieldValue::Text(format!("{address:#x}")),
+            _ => FieldValue::Text(self.bytes(raw)?.iter().map(|it| format!("{it:02x}")).collect()),
+        })
     }
 
     /// The value, if the field is text.

@@ -19,7 +19,7 @@ pub use self::{
     builtin::builtin_name,
     catalog::Catalog,
     filter::Filter,
-    format::{Field, Format},
+    format::{Field, FieldValue, Format},
     pmu::Pmu,
     raw::RawEvent,
     spec::{CpuScope, EventSpec, EventType, Modifiers, split_list},

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
+use crate::base::ranges::Ranges;
 use crate::base::text;
 
 /// When samples are wanted: everywhere, in given processes, and in given threads.
@@ -14,12 +15,18 @@ pub struct TimeRanges {
     /// The clock that the times were read from.
     pub clock: String,
     /// For each of [`SCOPES`], the ranges by process or thread id. Global ones have id 0.
-    scopes: [FxHashMap<u32, Timeline>; 3],
+    scopes: [FxHashMap<u32, Ranges>; 3],
 }
 
 const SCOPES: [&str; 3] = ["GLOBAL", "PROCESS", "THREAD"];
 
-#[derive(Clone, Default)]
+/// A file that is being read.
+struct Parser {
+    clock: String,
+    scopes: [FxHashMap<u32, Timeline>; 3],
+}
+
+#[derive(Default)]
 struct Timeline {
     ranges: Vec<Range<u64>>,
     open_since: Option<u64>,
@@ -27,10 +34,10 @@ struct Timeline {
 
 impl TimeRanges {
     pub fn read(path: &Path) -> Result<TimeRanges> {
-        let mut ranges = TimeRanges { clock: "monotonic".into(), scopes: Default::default() };
+        let mut parser = Parser { clock: "monotonic".into(), scopes: Default::default() };
         let (mut commands, mut first_other_line) = (0, None);
         for (number, line) in text::uncommented_lines(&text::read_file(path)?) {
-            if ranges.add_line(line).with_context(|| format!("{}:{number}", path.display()))? {
+            if parser.add_line(line).with_context(|| format!("{}:{number}", path.display()))? {
                 commands += 1;
             } else {
                 first_other_line.get_or_insert(number);
@@ -47,11 +54,32 @@ impl TimeRanges {
         } else if commands == 0 {
             log::warn!("{} has no time ranges, so it keeps every sample", path.display());
         }
-        ranges.scopes.iter_mut().flat_map(|scope| scope.values_mut()).for_each(Timeline::close);
-        ranges.scopes[0].retain(|_, timeline| !timeline.ranges.is_empty());
-        Ok(ranges)
+        let Parser { clock, mut scopes } = parser;
+        scopes[0].retain(|_, it| it.open_since.is_some() || !it.ranges.is_empty());
+        let close = |(id, Timeline { ranges, open_since })| {
+            (id, ranges.into_iter().chain(open_since.map(|start| start..u64::MAX)).collect())
+        };
+        Ok(TimeRanges { clock, scopes: scopes.map(|scope| scope.into_iter().map(close).collect()) })
     }
 
+    /// Whether `time` is within the ranges of every scope that has any.
+    pub fn contain(&self, pid: u32, tid: u32, time: u64) -> bool {
+        self.scopes.iter().zip([0, pid, tid]).all(|(scope, id)| {
+            scope.is_empty() || scope.get(&id).is_some_and(|ranges| ranges.contains(time))
+        })
+    }
+
+    /// The parts of `stretch` that are so, in order.
+    pub fn clip(&self, pid: u32, tid: u32, stretch: Range<u64>) -> Vec<Range<u64>> {
+        let scopes = self.scopes.iter().zip([0, pid, tid]).filter(|(scope, _)| !scope.is_empty());
+        scopes.fold(vec![stretch], |parts, (scope, id)| {
+            let ranges = scope.get(&id);
+            ranges.iter().flat_map(|it| parts.iter().flat_map(|part| it.clip(part))).collect()
+        })
+    }
+}
+
+impl Parser {
     /// Whether the line held a command. That may follow other text, such as logcat's prefix.
     fn add_line(&mut self, line: &str) -> Result<bool> {
         // A log's prefix may hold a `#`, so a comment begins only after a command.
@@ -94,47 +122,5 @@ impl TimeRanges {
             }
         }
         Ok(false)
-    }
-
-    /// Whether `time` is within the ranges of every scope that has any.
-    pub fn contain(&self, pid: u32, tid: u32, time: u64) -> bool {
-        self.scopes.iter().zip([0, pid, tid]).all(|(scope, id)| {
-            scope.is_empty() || scope.get(&id).is_some_and(|timeline| timeline.contains(time))
-        })
-    }
-
-    /// The parts of `stretch` that are so, in order.
-    pub fn clip(&self, pid: u32, tid: u32, stretch: Range<u64>) -> Vec<Range<u64>> {
-        let scopes = self.scopes.iter().zip([0, pid, tid]).filter(|(scope, _)| !scope.is_empty());
-        scopes.fold(vec![stretch], |parts, (scope, id)| {
-            let timeline = scope.get(&id);
-            timeline.iter().flat_map(|it| parts.iter().flat_map(|part| it.clip(part))).collect()
-        })
-    }
-}
-
-impl Timeline {
-    fn clip(&self, part: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let later = &self.ranges[self.ranges.partition_point(|range| range.end <= part.start)..];
-        let overlapping = later.iter().take_while(|range| range.start < part.end);
-        overlapping.map(|range| range.start.max(part.start)..range.end.min(part.end))
-    }
-
-    /// Ends an open range, and joins those that overlap so that a search can find them.
-    fn close(&mut self) {
-        self.ranges.extend(self.open_since.take().map(|start| start..u64::MAX));
-        self.ranges.sort_by_key(|range| range.start);
-        self.ranges.dedup_by(|later, kept| {
-            let overlaps = later.start <= kept.end;
-            if overlaps {
-                kept.end = kept.end.max(later.end);
-            }
-            overlaps
-        });
-    }
-
-    fn contains(&self, time: u64) -> bool {
-        let index = self.ranges.partition_point(|range| range.end <= time);
-        self.ranges.get(index).is_some_and(|range| range.contains(&time))
     }
 }

@@ -6,7 +6,7 @@ use super::filter::FrameFilter;
 use super::key::{CodeKey, Key, RowKey, ThreadKey};
 use super::options::Depth;
 use super::stacks::Stacks;
-use super::tables::{FrameId, Name, Tables};
+use super::tables::{FrameId, LabelsId, Name, Tables};
 use super::totals::{Group, Sum, add_counts};
 use crate::base::intern::{Handle, Interner, Memo, handle};
 
@@ -75,8 +75,12 @@ impl Aggregate {
         let (mut all, mut ids, mut chain) =
             (Aggregate::default(), FxHashMap::default(), Vec::new());
         for (number, (group, sum, counts)) in (1..).zip(groups) {
-            let new_thread = || threads.intern(ThreadKey::new(keys, &tables[group.thread]));
-            let thread = *of_thread.get(group.thread, new_thread);
+            let mut intern =
+                |labels| threads.intern(ThreadKey::new(keys, &tables[group.thread], labels));
+            let thread = match group.labels {
+                LabelsId::NONE => *of_thread.get(group.thread, || intern(None)),
+                labels => intern(Some(&tables[labels])),
+            };
             let mut frames = stacks.frames(group.stack);
             chain.clear();
             while let Some(frame) = frames.next() {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use regex::Regex;
 
+use super::focus::Spans;
 use super::tables::{FrameId, Tables, Thread, ThreadId};
 use crate::base::intern::Memo;
 use crate::process::SampleFilter;
@@ -12,11 +13,12 @@ use crate::process::SampleFilter;
 pub struct Filter {
     filter: SampleFilter,
     verdicts: Memo<ThreadId, bool>,
+    pub spans: Option<Spans>,
 }
 
 impl Filter {
     pub fn new(filter: SampleFilter) -> Filter {
-        Filter { filter, verdicts: Memo::default() }
+        Filter { filter, verdicts: Memo::default(), spans: None }
     }
 
     #[inline]
@@ -36,14 +38,18 @@ impl Filter {
     pub fn admits_time(&self, thread: ThreadId, time: u64, tables: &Tables) -> bool {
         self.filter.times.as_ref().is_none_or(|times| {
             times.contain(tables[thread].pid.raw(), tables[thread].tid.raw(), time)
-        })
+        }) && self.spans.as_ref().is_none_or(|spans| spans.contain(&tables[thread], time))
     }
 
     /// The parts of a stretch of a thread's time that are admitted, in order.
     pub fn clip(&self, thread: &Thread, stretch: Range<u64>) -> Vec<Range<u64>> {
-        match &self.filter.times {
+        let parts = match &self.filter.times {
             Some(times) => times.clip(thread.pid.raw(), thread.tid.raw(), stretch),
             None => vec![stretch],
+        };
+        match &self.spans {
+            Some(spans) => parts.into_iter().flat_map(|part| spans.clip(thread, part)).collect(),
+            None => parts,
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::rc::Rc;
 
 use bstr::BString;
 
-use super::tables::{FrameId, Name, Tables, TaskId, Thread};
+use super::tables::{FrameId, Labels, Name, Tables, TaskId, Thread};
 
 /// Something that sets rows apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,14 +36,24 @@ pub enum Key {
     FunctionFrom,
     /// The function that a branch went to.
     FunctionTo,
+    /// The name of the innermost section.
+    Section,
+    /// Whether the thread was running, waiting for a CPU, sleeping or waiting for I/O.
+    State,
+    /// The slice of the recording's time, by default of a tenth of a second.
+    Time,
+    /// The CPU.
+    Cpu,
+    /// The tracepoint's field of this name.
+    Field(&'static str),
 }
 
 impl Key {
     pub(crate) const DEFAULT: [Key; 5] =
         [Key::Thread, Key::Pid, Key::Tid, Key::Library, Key::Function];
 
-    /// Each key, what `--sort` calls it, and its column's title.
-    pub(crate) const ALL: [(Key, &str, &str); 12] = [
+    /// Each key but a field, what `--sort` calls it, and its column's title.
+    pub(crate) const ALL: [(Key, &str, &str); 16] = [
         (Key::Thread, "comm", "Command"),
         (Key::Pid, "pid", "Pid"),
         (Key::Tid, "tid", "Tid"),
@@ -55,39 +66,58 @@ impl Key {
         (Key::LibraryTo, "dso_to", "Target Shared Object"),
         (Key::FunctionFrom, "symbol_from", "Source Symbol"),
         (Key::FunctionTo, "symbol_to", "Target Symbol"),
+        (Key::Section, "section", "Section"),
+        (Key::State, "state", "State"),
+        (Key::Time, "time", "Time"),
+        (Key::Cpu, "cpu", "Cpu"),
     ];
+
+    /// The nanoseconds in a slice of [`Key::Time`], unless another length is given.
+    pub(crate) const SLICE: u64 = 100_000_000;
+
+    fn names(self) -> (&'static str, &'static str) {
+        let listed = Key::ALL.into_iter().find(|it| it.0 == self);
+        match (self, listed) {
+            (Key::Field(name), _) => (name, name),
+            (_, listed) => listed.map_or(("", ""), |(_, name, title)| (name, title)),
+        }
+    }
 
     /// What `--sort` calls it.
     pub fn name(self) -> &'static str {
-        Key::ALL[self as usize].1
+        self.names().0
     }
 
     pub(crate) fn title(self) -> &'static str {
-        Key::ALL[self as usize].2
+        self.names().1
     }
 
     pub(crate) fn needs_branches(self) -> bool {
         matches!(self, Key::LibraryFrom | Key::LibraryTo | Key::FunctionFrom | Key::FunctionTo)
     }
 
-    pub(crate) fn needs_lines(self) -> bool {
-        matches!(self, Key::Line | Key::File)
+    /// Whether a live view, which has no debug information and no later passes, can sort by it.
+    #[cfg(perf_events)]
+    pub(crate) fn is_live(self) -> bool {
+        Key::DEFAULT.contains(&self) || self == Key::Address
     }
 }
 
-/// The thread of a row. What is not sorted on is `None` or 0.
+/// The thread and labels of a row. What is not sorted on is `None` or 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ThreadKey {
     pid: TaskId,
     tid: TaskId,
     name: Option<Name>,
+    labels: Option<Rc<Labels>>,
 }
 
 impl ThreadKey {
-    pub fn new(keys: &[Key], thread: &Thread) -> ThreadKey {
+    pub fn new(keys: &[Key], thread: &Thread, labels: Option<&Labels>) -> ThreadKey {
         let id = |key, id| if keys.contains(&key) { id } else { TaskId::default() };
         let name = keys.contains(&Key::Thread).then(|| thread.name.clone());
-        ThreadKey { pid: id(Key::Pid, thread.pid), tid: id(Key::Tid, thread.tid), name }
+        let labels = labels.cloned().map(Rc::new);
+        ThreadKey { pid: id(Key::Pid, thread.pid), tid: id(Key::Tid, thread.tid), name, labels }
     }
 }
 
@@ -142,16 +172,25 @@ pub enum Value<'a> {
     Id(TaskId),
     /// An address within a library.
     Address(u64),
-    /// A name or a path. `??` stands for an unknown source file.
+    /// A name or a path. `??` stands for an unknown source file, and `-` for no section or field.
     Text(&'a str),
     /// A source file and a line in it.
     Line(&'a str, u32),
+    /// A CPU.
+    Number(u32),
+    /// Nanoseconds from the start of the recording.
+    Time(u64),
 }
 
 impl RowKey {
     pub fn value(&self, key: Key) -> Value<'_> {
-        let text = self.name(key).map_or("??", |name| name);
+        let (name, labels) = (self.name(key), self.thread.labels.as_deref());
+        let text = name.map_or("??", |name| name);
         match key {
+            Key::Section | Key::Field(_) => Value::Text(name.map_or("-", |name| name)),
+            Key::State => Value::Text(labels.and_then(|it| it.state).map_or("-", |it| it.name())),
+            Key::Time => Value::Time(labels.and_then(|it| it.slice).unwrap_or(0)),
+            Key::Cpu => Value::Number(labels.and_then(|it| it.cpu).unwrap_or(0)),
             Key::Pid => Value::Id(self.thread.pid),
             Key::Tid => Value::Id(self.thread.tid),
             Key::Address => Value::Address(self.code.vaddr),
@@ -171,7 +210,12 @@ impl RowKey {
     fn name(&self, key: Key) -> Option<&Name> {
         match key {
             Key::Thread => self.thread.name.as_ref(),
-            Key::Pid | Key::Tid | Key::Address => None,
+            Key::Pid | Key::Tid | Key::Address | Key::State | Key::Time | Key::Cpu => None,
+            Key::Section => self.thread.labels.as_ref()?.section.as_ref(),
+            Key::Field(name) => {
+                let fields = &self.thread.labels.as_ref()?.fields;
+                fields.iter().find(|it| it.0 == name).map(|(_, value)| value)
+            }
             Key::Library | Key::LibraryTo => self.code.library.as_ref(),
             Key::Function | Key::FunctionTo => self.code.function.as_ref(),
             Key::Line | Key::File => self.code.file.as_ref(),
@@ -197,6 +241,9 @@ impl fmt::Display for Value<'_> {
             Value::Address(address) => write!(f, "{address:#x}"),
             Value::Text(text) => f.pad(text),
             Value::Line(file, line) => write!(f, "{file}:{line}"),
+            Value::Number(number) => number.fmt(f),
+            Value::Time(nanos) if nanos % 1_000_000 == 0 => write!(f, "{:.3}", *nanos as f64 / 1e9),
+            Value::Time(nanos) => write!(f, "{}", *nanos as f64 / 1e9),
         }
     }
 }

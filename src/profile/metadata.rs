@@ -1,20 +1,18 @@
-//! What an input says about itself: its events, its origin, and how far it can be trusted.
+//! What an input says about itself: its events and its origin.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 
 use crate::base::arch::Arch;
-use crate::base::text::with_commas;
 use crate::events::{self, Format, TracingData};
+use crate::formats::perfdata::extension::WAKERS_KEY;
+use crate::formats::perfdata::heap::INTERVAL_KEY;
 use crate::formats::perfdata::{
     Attr, AttrFlags, MetaInfo, ReadFormat, Recording, SampleType, event_type,
 };
-
-/// The share of its samples that an input may lose without a warning. Some callers take any line on
-/// standard error for a failure.
-const TOLERATED_LOSS: f64 = 0.01;
 
 /// What a weight measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,6 +82,15 @@ impl Metadata {
         self.meta.is_true("trace_offcpu")
     }
 
+    pub fn is_heap(&self) -> bool {
+        self.meta.get(INTERVAL_KEY).is_some()
+    }
+
+    /// Whether it was recorded with `--wakers`.
+    pub fn has_wakers(&self) -> bool {
+        self.meta.is_true(WAKERS_KEY)
+    }
+
     /// The event whose samples begin off-CPU time, if that was traced.
     pub fn off_cpu_event(&self) -> Result<Option<usize>> {
         let name = &self.name;
@@ -117,6 +124,11 @@ impl Metadata {
         self.meta.get("timestamp")?.parse().ok()
     }
 
+    /// When sampling began, by the samples' clock. Only our own recordings say.
+    pub fn start_time(&self) -> Option<u64> {
+        self.meta.get("start_time")?.parse().ok()
+    }
+
     /// When sampling stopped, by the samples' clock. Only our own recordings say.
     pub fn end_time(&self) -> Option<u64> {
         self.meta.get("end_time")?.parse().ok()
@@ -124,51 +136,25 @@ impl Metadata {
 
     /// For how many nanoseconds it sampled. Only our own recordings say.
     pub fn sampled_time(&self) -> Option<u64> {
-        let span = self.end_time()?.checked_sub(self.meta.get("start_time")?.parse().ok()?)?;
+        let span = self.end_time()?.checked_sub(self.start_time()?)?;
         let pauses = self.pauses().into_iter().map(|it| it.end.saturating_sub(it.start));
         Some(pauses.fold(span, u64::saturating_sub))
     }
 
     /// When nothing was being sampled.
     pub fn pauses(&self) -> Vec<Range<u64>> {
-        let pairs = self.meta.get("paused").into_iter().flat_map(|list| list.split(','));
-        let range = |(from, to): (&str, &str)| Some(from.parse().ok()?..to.parse().ok()?);
-        pairs.filter_map(|pair| range(pair.split_once('-')?)).collect()
-    }
-}
-
-/// One file of a profile. Its counts are complete once it has been read.
-pub struct Input {
-    pub metadata: Metadata,
-    /// Includes those that the filters drop.
-    pub recorded_samples: u64,
-    /// What the kernel and the recorder had no room for.
-    pub lost_samples: u64,
-}
-
-impl Input {
-    /// The share of its samples that was lost, if that is enough to matter.
-    pub fn serious_loss(&self) -> Option<f64> {
-        let (lost, recorded) = (self.lost_samples as f64, self.recorded_samples as f64);
-        Some(lost / (lost + recorded).max(1.0)).filter(|&share| share >= TOLERATED_LOSS)
+        self.pairs("paused").map(|(from, to)| from..to).collect()
     }
 
-    /// The loss that is too small for a warning, for a view that must account for every event.
-    pub fn untold_loss(&self) -> u64 {
-        self.serious_loss().map_or(self.lost_samples, |_| 0)
+    /// Times by the samples' clock, each with what `CLOCK_BOOTTIME` then read, in order.
+    pub fn boot_times(&self) -> Vec<(u64, u64)> {
+        BTreeSet::from_iter(self.pairs("boot_times")).into_iter().collect()
     }
 
-    /// Why its figures may be wrong, a sentence each.
-    pub fn warnings(&self) -> Vec<String> {
-        let own = &self.metadata.warnings;
-        match self.serious_loss() {
-            Some(share) if own.is_empty() => vec![format!(
-                "{} samples ({:.1}%) were lost while recording, so totals are too low and shares may be skewed",
-                with_commas(self.lost_samples),
-                100.0 * share
-            )],
-            _ => own.clone(),
-        }
+    fn pairs(&self, key: &str) -> impl Iterator<Item = (u64, u64)> {
+        let pairs = self.meta.get(key).into_iter().flat_map(|list| list.split(','));
+        let numbers = |(first, second): (&str, &str)| first.parse().ok().zip(second.parse().ok());
+        pairs.filter_map(move |pair| numbers(pair.split_once('-')?))
     }
 }
 
@@ -203,6 +189,12 @@ impl EventInfo {
     /// The name that tracefs gave a tracepoint, and otherwise the event's.
     pub fn title(&self) -> &str {
         self.format.as_ref().map_or(&self.name, |format| &format.name)
+    }
+
+    /// Whether its samples have the fields of `format`.
+    pub fn has_fields(&self) -> bool {
+        self.format.is_some()
+            && self.attr.is_some_and(|it| it.sample_type.contains(SampleType::RAW))
     }
 
     /// Whether its samples mark where threads left the CPU.
@@ -245,18 +237,4 @@ fn name_if_of<'a>(line: &'a str, attr: &Attr) -> Option<&'a str> {
     // A CoreSight event's config holds the options of the trace.
     (kind == Ok(attr.kind) && (config == Ok(attr.config) || name.starts_with("cs-etm")))
         .then_some(name)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn loss_is_told_from_one_percent() {
-        let warnings = |recorded_samples, lost_samples| {
-            Input { metadata: Metadata::default(), recorded_samples, lost_samples }.warnings()
-        };
-        assert!(warnings(0, 0).is_empty() && warnings(991, 9).is_empty());
-        assert!(warnings(990, 10)[0].starts_with("10 samples (1.0%) were lost"));
-    }
 }

@@ -11,41 +11,56 @@
 mod aggregate;
 pub mod api;
 mod filter;
+mod focus;
 mod gaps;
+mod input;
 mod inputs;
 mod java;
 mod key;
+mod labels;
 mod metadata;
 mod missing_symbols;
+mod name;
+mod nesting;
 mod off_cpu;
 mod options;
 mod reader;
 mod resolver;
 mod rewrite;
+mod runs;
 mod sample;
+mod scheduler;
+mod section;
 mod source;
 mod stacks;
+mod state;
 mod tables;
 mod threads;
 mod totals;
+mod wait;
 
 pub use aggregate::{Aggregate, Grouping, Link, Row, RowId};
-pub use filter::FrameFilter;
+pub use filter::{Filter, FrameFilter};
+pub use focus::Focus;
 pub use gaps::Gaps;
+pub use input::Input;
 pub use inputs::Profile;
 #[cfg(perf_events)]
 pub use key::RowKey;
 pub use key::{Key, Value};
-pub use metadata::{EventInfo, Input, Metadata, Unit, event_name};
+pub use metadata::{EventInfo, Metadata, Unit, event_name};
 pub use options::{Depth, OffCpuMode, Options};
 pub use reader::Reader;
 pub use resolver::{Detail, Naming, Resolver, Side, UnknownName};
 pub use rewrite::ThreadPool;
-pub use sample::{Details, Item, Sample, UnwindFailure};
+pub use sample::{Block, Details, Item, Sample, UnwindFailure};
+pub use section::Section;
 pub use source::heap;
 pub use stacks::{StackId, Stacks};
+pub use state::State;
 pub use tables::{
-    Event, EventId, Frame, FrameId, FunctionId, Module, ModuleId, ModuleKind, Name, SymbolId,
-    Tables, TaskId, Thread, ThreadId,
+    Event, EventId, Frame, FrameId, FunctionId, LabelsId, Module, ModuleId, ModuleKind, Name,
+    SymbolId, Tables, TaskId, Thread, ThreadId,
 };
 pub use totals::{Group, Sum, Sums, Totals};
+pub use wait::{Wait, Waker};

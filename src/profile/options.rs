@@ -1,6 +1,9 @@
 //! The options of the pipeline's stages, and the presets that subcommands begin from.
 
 use super::filter::FrameFilter;
+use super::focus::Focus;
+use super::key::Key;
+use super::labels::WantedLabels;
 use super::resolver::{Detail, Naming, UnknownName};
 use super::rewrite::Rewrite;
 use super::source::heap;
@@ -42,12 +45,15 @@ pub struct Options {
     pub depth: Depth,
     /// Whether samples come with their raw data and run-time addresses, which is slower.
     pub keep_records: bool,
+    /// Whether they come with the raw data alone.
+    pub keep_fields: bool,
 
     pub symbols: SymbolOptions,
     pub naming: Naming,
     pub detail: Detail,
 
     pub filter: SampleFilter,
+    pub focus: Focus,
     /// Samples with none of these frames are dropped.
     pub frames: FrameFilter,
     /// The name of the one event to keep. Every input must have it.
@@ -59,6 +65,13 @@ pub struct Options {
     pub off_cpu: Option<OffCpuMode>,
     /// Unless `off_cpu` is given, leaves waits unweighed and passes context switches on.
     pub keep_switches: bool,
+    /// Whether a wait comes with its state and waker, and is cut in two at its wake-up.
+    pub thread_states: bool,
+    /// Whether each input keeps the stretches in which its threads ran.
+    pub keep_runs: bool,
+    pub labels: WantedLabels,
+    /// Whether the view needs the sections and start time of each input.
+    pub keep_sections: bool,
 
     pub rewrite: Rewrite,
     /// Whether a terminal is shown how the reading gets on.
@@ -89,6 +102,33 @@ impl Options {
     /// For a view of tracepoints' own fields.
     pub fn tracepoints() -> Options {
         Options { keep_records: true, keep_switches: true, ..Options::default() }
+    }
+
+    pub(super) fn has_thread_states(&self) -> bool {
+        self.thread_states || self.labels.state
+    }
+
+    pub(super) fn needs_sections(&self) -> bool {
+        self.keep_sections || self.labels.section || self.focus.needs_sections()
+    }
+
+    pub(super) fn needs_start_time(&self) -> bool {
+        self.keep_sections || self.labels.slice.is_some() || self.focus.time.is_some()
+    }
+
+    /// Asks for what it takes to sort by `keys`. A time slice is `slice` nanoseconds long.
+    pub fn sort_by(&mut self, keys: &[Key], slice: u64) {
+        for &key in keys {
+            match key {
+                Key::Line | Key::File => self.require(Detail::Lines),
+                Key::Section => self.labels.section = true,
+                Key::State => self.labels.state = true,
+                Key::Cpu => self.labels.cpu = true,
+                Key::Time => self.labels.slice = Some(slice.max(1)),
+                Key::Field(name) => self.labels.fields.push(name),
+                _ => {}
+            }
+        }
     }
 
     /// Asks for at least `detail`.

@@ -5,17 +5,21 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
-use super::metadata::{Input, Metadata, Unit};
+use super::focus::Spans;
+use super::input::Input;
+use super::labels::Labeller;
+use super::metadata::{Metadata, Unit};
 use super::missing_symbols;
 use super::off_cpu::OffCpu;
 use super::options::{Depth, Options};
 use super::resolver::Resolver;
 use super::rewrite::Rewriter;
-use super::sample::{Details, Item, Sample};
+use super::sample::{Details, Item, RawSample, Sample};
 use super::source::heap::Heap;
-use super::source::{Context, File, Interest, RawSample, Source, Step};
+use super::source::{Context, File, Interest, Source, Step, Switch};
 use super::stacks::StackId;
-use super::tables::{Event, EventId, Tables};
+use super::state::State;
+use super::tables::{Event, EventId, LabelsId, Tables};
 use crate::base::progress::Progress;
 
 /// Reads a profile. At the end of each input, it warns of what the view will lack.
@@ -158,7 +162,7 @@ impl Pass {
         );
 
         let input = resolver.tables.inputs.len();
-        resolver.tables.inputs.push(Input { metadata, recorded_samples: 0, lost_samples: 0 });
+        resolver.tables.inputs.push(Input { metadata, ..Input::default() });
         let mut pass = Pass {
             file,
             input,
@@ -171,14 +175,43 @@ impl Pass {
             has_kept_any: false,
             has_warned: false,
         };
+        pass.focus(options)?;
+        pass.context.labeller = Labeller::new(&options.labels, &pass.context.resolver.tables)?;
         pass.rewind(options)?;
         Ok(pass)
     }
 
+    /// Reads the sections if they are needed, and has the filter follow `options.focus`.
+    fn focus(&mut self, options: &Options) -> Result<()> {
+        let (focus, context) = (&options.focus, &mut self.context);
+        let start = if options.needs_start_time() { self.file.start_time()? } else { 0 };
+        let is_needed = options.needs_sections() || options.has_thread_states();
+        let survey = if is_needed { self.file.survey(context)? } else { Default::default() };
+        let (filter, tables) = (&mut context.filter, &mut context.resolver.tables);
+        let mut sections = survey.sections;
+        focus.check(&sections, &self.file.metadata.name)?;
+        sections.retain(|it| filter.admits_thread(it.thread, tables));
+        if !focus.is_everything() {
+            let chosen = focus.needs_sections().then(|| focus.choose(&sections, start));
+            filter.spans = Some(Spans::new(focus.window(start), chosen.as_deref(), tables));
+            focus.describe(chosen.as_deref(), start, &mut tables.inputs[self.input].metadata);
+        }
+        // An instant is enough for one that took no time.
+        sections.retain(|it| {
+            let time = it.time.start..it.time.end.max(it.time.start.saturating_add(1));
+            !filter.clip(&tables[it.thread], time).is_empty()
+        });
+        let input = &mut tables.inputs[self.input];
+        (input.start_time, input.sections) = (start, sections);
+        (input.losses, input.loss_warnings) = (survey.losses, survey.warnings);
+        Ok(())
+    }
+
     fn rewind(&mut self, options: &Options) -> Result<()> {
-        let metadata = self.context.resolver.tables.inputs[self.input].metadata.clone();
-        let is_raw = options.keep_switches || options.depth == Depth::Branches;
-        self.off_cpu = OffCpu::new(&metadata, options.off_cpu, is_raw)?;
+        let input = &mut self.context.resolver.tables.inputs[self.input];
+        let metadata = input.metadata.clone();
+        input.runs.clear();
+        self.off_cpu = OffCpu::new(&metadata, options, &input.losses)?;
         self.choose_events(&metadata, options)?;
         self.context.restart();
         self.source = Some(self.file.source(self.heap.clone(), &mut self.context)?);
@@ -230,10 +263,11 @@ impl Pass {
                         return Ok(Some(Item::Sample(sample)));
                     }
                 }
-                Some(Step::Switch { tid, time, is_on }) => {
+                Some(Step::Switch { tid, time, switch }) => {
+                    let is_on = matches!(switch, Switch::In { .. });
                     return Ok(Some(Item::Switch { tid, time, is_on }));
                 }
-                Some(Step::Exit { .. }) => {}
+                Some(_) => {}
                 None => return Ok(None),
             }
         }
@@ -267,8 +301,35 @@ impl Pass {
         let event = self.events[event].filter(|_| stack != StackId::EMPTY)?;
         let stack = self.rewriter.stack(stack, &mut details.sites, resolver)?;
         let thread = self.rewriter.thread(thread, &mut resolver.tables);
+        let is_plain = details.wait.is_none() && self.context.labeller.is_none();
+        let labels = if is_plain { LabelsId::NONE } else { self.label(&sample) };
         self.has_kept_any = true;
-        Some(Sample { input: self.input, event, time, weight, thread, stack, cpu, is_off_cpu })
+        Some(Sample {
+            input: self.input,
+            event,
+            time,
+            weight,
+            thread,
+            stack,
+            cpu,
+            is_off_cpu,
+            labels,
+        })
+    }
+
+    /// Also rewrites the waker's stack.
+    #[inline(never)]
+    fn label(&mut self, sample: &RawSample) -> LabelsId {
+        let Context { resolver, details, labeller, .. } = &mut self.context;
+        if let Some(waker) = details.wait.as_mut().and_then(|wait| wait.waker.as_mut()) {
+            let rewritten = self.rewriter.stack(waker.stack, &mut Vec::new(), resolver);
+            waker.stack = rewritten.unwrap_or(waker.stack);
+        }
+        let Some(labeller) = labeller else { return LabelsId::NONE };
+        let state = details.wait.map_or(State::Running, |wait| wait.state);
+        let source = self.off_cpu.as_ref().filter(|_| sample.is_off_cpu).map(OffCpu::sched_switch);
+        let hit = (source.unwrap_or(sample.event), &details.raw[..]);
+        labeller.label(sample, state, hit, &mut resolver.tables)
     }
 
     fn finish(&mut self, options: &Options) {
@@ -285,7 +346,7 @@ impl Pass {
                 log::warn!(
                     "no sample of {name} is left; --comms, --dsos and --symbols take whole names and paths"
                 );
-            } else if !options.filter.is_everything() {
+            } else if !options.filter.is_everything() || !options.focus.is_everything() {
                 log::warn!("the filters drop every sample of {name}");
             }
         }

@@ -1,7 +1,8 @@
 //! What comes out of the pipeline.
 
 use super::stacks::StackId;
-use super::tables::{EventId, ThreadId};
+use super::tables::{EventId, LabelsId, ThreadId};
+use super::wait::Wait;
 use crate::formats::perfdata::UnwindingResult;
 use crate::symbols::Mapping;
 
@@ -33,6 +34,21 @@ pub struct Sample {
     pub cpu: Option<u32>,
     /// Whether the thread was waiting from `time` on, for `weight` nanoseconds.
     pub is_off_cpu: bool,
+    pub labels: LabelsId,
+}
+
+/// A sample that has been neither weighed nor rewritten.
+#[derive(Clone, Copy)]
+pub struct RawSample {
+    /// An index into its input's events.
+    pub event: usize,
+    pub thread: ThreadId,
+    pub time: u64,
+    pub weight: u64,
+    pub cpu: Option<u32>,
+    /// Empty if the filters drop it. It still shows that its thread was running.
+    pub stack: StackId,
+    pub is_off_cpu: bool,
 }
 
 /// What only some views ask of a sample.
@@ -46,14 +62,16 @@ pub struct Details {
     pub failure: Option<UnwindFailure>,
     /// The memory that it stands for, if it stands for any.
     pub block: Option<Block>,
+    /// Of an off-CPU sample. It needs `Options::thread_states`.
+    pub wait: Option<Wait>,
+    /// A tracepoint's fields. They need `Options::keep_fields`, or `keep_records`.
+    pub raw: Vec<u8>,
 
     // The rest needs `Options::keep_records`.
     /// Whether the sampled address was the kernel's, even if its frame was removed.
     pub in_kernel: bool,
     /// One for each frame of the stack, innermost first.
     pub sites: Vec<Site>,
-    /// A tracepoint's fields.
-    pub raw: Vec<u8>,
     /// With `record --add-counter`, each counter's running total and id.
     pub counters: Vec<(u64, Option<u64>)>,
 }

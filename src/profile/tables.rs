@@ -1,26 +1,28 @@
 //! What the handles in a sample stand for. The tables outlive the inputs that filled them.
 
-use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::ops::{Deref, Index};
+use std::hash::{BuildHasher, Hash};
+use std::ops::Index;
 use std::rc::Rc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::metadata::{Input, Unit};
+use super::input::Input;
+use super::metadata::Unit;
+pub use super::name::Name;
+pub use super::section::ThreadId;
 use super::stacks::{StackId, Stacks};
+use super::state::State;
 use crate::base::build_id::BuildId;
 use crate::base::intern::{Handle, Interner, handle};
-use crate::base::text;
 use crate::symbols::{Binary, Layout};
 
 handle! {
     /// An [`Event`].
     pub struct EventId;
-    /// A [`Thread`].
-    pub struct ThreadId;
+    /// Some [`Labels`].
+    pub struct LabelsId;
     /// A [`Module`].
     pub struct ModuleId;
     /// A [`Function`].
@@ -29,71 +31,6 @@ handle! {
     pub struct SymbolId;
     /// A [`Frame`].
     pub struct FrameId;
-}
-
-/// A name interned by [`Tables::name`], so that it is hashed and compared by its address.
-///
-/// As a `str`, it has U+FFFD for what is not UTF-8. Output that can hold any byte takes
-/// [`Name::raw`].
-#[derive(Clone)]
-pub struct Name(Rc<Spelling>);
-
-struct Spelling {
-    raw: Box<[u8]>,
-    text: String,
-}
-
-impl Name {
-    /// The bytes that were recorded.
-    pub fn raw(&self) -> &[u8] {
-        &self.0.raw
-    }
-}
-
-impl Eq for Name {}
-
-impl PartialEq for Name {
-    fn eq(&self, other: &Name) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Hash for Name {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Rc::as_ptr(&self.0).hash(state);
-    }
-}
-
-impl Ord for Name {
-    fn cmp(&self, other: &Name) -> Ordering {
-        if self == other { Ordering::Equal } else { self.raw().cmp(other.raw()) }
-    }
-}
-
-impl PartialOrd for Name {
-    fn partial_cmp(&self, other: &Name) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Deref for Name {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0.text
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.text.fmt(f)
-    }
-}
-
-impl serde::Serialize for Name {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self)
-    }
 }
 
 /// What was sampled. Weights of different events must not be added up. It may have no samples.
@@ -140,6 +77,23 @@ pub struct Thread {
     pub tid: TaskId,
     pub name: Name,
     pub process_name: Name,
+}
+
+/// What a view sorts by besides threads and code. What it does not ask for is `None`.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// The name of the innermost section.
+    pub section: Option<Name>,
+    pub state: Option<State>,
+    pub cpu: Option<u32>,
+    /// Where its time slice begins, in nanoseconds from the start of the recording.
+    pub slice: Option<u64>,
+    pub fields: Vec<(&'static str, Name)>,
+}
+
+impl LabelsId {
+    /// For a view that asks for none. It is not in the tables.
+    pub const NONE: LabelsId = LabelsId(u32::MAX);
 }
 
 /// What a [`Module`]'s code is.
@@ -229,6 +183,7 @@ pub struct Tables {
     pub inputs: Vec<Input>,
     pub events: Interner<EventId, Event>,
     pub threads: Interner<ThreadId, Thread>,
+    pub labels: Interner<LabelsId, Labels>,
     pub modules: Vec<Module>,
     pub functions: Interner<FunctionId, Function>,
     pub symbols: Interner<SymbolId, Symbol>,
@@ -245,7 +200,7 @@ pub struct Tables {
 impl Tables {
     pub fn name(&mut self, raw: impl AsRef<[u8]>) -> Name {
         let (raw, hash) = (raw.as_ref(), |raw: &[u8]| FxBuildHasher.hash_one(raw));
-        let new = || Name(Rc::new(Spelling { raw: raw.into(), text: text::lossy(raw) }));
+        let new = || Name::new(raw);
         let entry = self.names.entry(hash(raw), |it| it.raw() == raw, |it| hash(it.raw()));
         entry.or_insert_with(new).get().clone()
     }
@@ -309,6 +264,7 @@ macro_rules! index {
 index!(
     events: EventId => Event,
     threads: ThreadId => Thread,
+    labels: LabelsId => Labels,
     functions: FunctionId => Function,
     symbols: SymbolId => Symbol,
     frames: FrameId => Frame

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::inputs::Profile;
 use super::sample::{Details, Sample};
 use super::stacks::StackId;
-use super::tables::{EventId, Tables, ThreadId};
+use super::tables::{EventId, LabelsId, Tables, ThreadId};
 use crate::base::intern::{Handle, Interner, handle};
 
 /// Samples that differ only in their time and weight.
@@ -16,6 +16,7 @@ pub struct Group {
     pub thread: ThreadId,
     pub stack: StackId,
     pub is_off_cpu: bool,
+    pub labels: LabelsId,
 }
 
 /// What some samples come to.
@@ -64,8 +65,8 @@ pub struct Sums {
 impl Sums {
     #[inline]
     pub fn add(&mut self, sample: &Sample, details: &Details) {
-        let &Sample { input, event, thread, stack, is_off_cpu, weight, .. } = sample;
-        let group = Group { input: input as u32, event, thread, stack, is_off_cpu };
+        let &Sample { input, event, thread, stack, is_off_cpu, labels, weight, .. } = sample;
+        let group = Group { input: input as u32, event, thread, stack, is_off_cpu, labels };
         let index = self.groups.intern(group).index();
         if index == self.sums.len() {
             self.sums.push(Sum::default());

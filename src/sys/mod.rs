@@ -1,9 +1,11 @@
 //! The kernel's interfaces, each behind a safe type.
 
 pub mod android;
+pub mod atrace;
 pub mod bpf;
 pub mod devfreq;
 mod features;
+pub mod ftrace;
 #[cfg(target_env = "musl")]
 mod isatty;
 mod limits;

@@ -1,39 +1,64 @@
 //! Changes to the kernel's settings that are undone however we end.
 
+use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-/// Waits for its input to close, which happens when we die, and then makes the undoing write.
-/// It tries again because a probe stays busy until the kernel has closed our events too.
-const GUARDIAN: &str = r#"trap '' HUP INT TERM; read -r _
-for _ in 1 2 3 4 5; do echo "$1" >> "$2" && exit; sleep 1; done"#;
+/// A shell that runs a command if we are killed while it lives.
+pub(super) struct Guardian(Option<Child>);
+
+impl Guardian {
+    /// `undo` gets `words` as its parameters. It is tried again if it fails, because a probe stays
+    /// busy until the kernel has closed our events too.
+    pub fn spawn(undo: &str, words: &[&OsStr]) -> Guardian {
+        // Its input closes when we die.
+        let script = format!(
+            "trap '' HUP INT TERM; read -r _; for _ in 1 2 3 4 5; do {undo} && exit; sleep 1; done"
+        );
+        let shell = Command::new("sh")
+            .args(["-c", &script, "undo"])
+            .args(words)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn();
+        Guardian(shell.inspect_err(|error| log::debug!("no shell to run `{undo}`: {error}")).ok())
+    }
+}
+
+impl Drop for Guardian {
+    fn drop(&mut self) {
+        if let Some(shell) = &mut self.0 {
+            // These fail only if it is gone already.
+            let _ = shell.kill();
+            let _ = shell.wait();
+        }
+    }
+}
 
 /// A write to a control file in procfs, sysfs or tracefs. Dropping it makes the write that undoes
-/// it. If we are killed first, a shell that was left waiting for that makes it instead.
+/// it. If we are killed first, its guardian makes that instead.
 pub struct Setting {
     path: PathBuf,
-    undo: String,
-    guardian: Option<Child>,
+    undo: Option<String>,
+    _guardian: Guardian,
 }
 
 impl Setting {
     /// Writes `change` to `path`, and `undo` later.
     pub fn change(path: &Path, change: &str, undo: &str) -> io::Result<Setting> {
         write(path, change)?;
-        let guardian = Command::new("sh")
-            .args(["-c", GUARDIAN, "undo", undo])
-            .arg(path)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .inspect_err(|error| log::debug!("no shell to guard {}: {error}", path.display()))
-            .ok();
-        Ok(Setting { path: path.to_owned(), undo: undo.to_owned(), guardian })
+        let _guardian = Guardian::spawn(r#"echo "$1" >> "$2""#, &[undo.as_ref(), path.as_ref()]);
+        Ok(Setting { path: path.to_owned(), undo: Some(undo.to_owned()), _guardian })
+    }
+
+    /// Leaves the file as it is now.
+    pub fn abandon(mut self) {
+        self.undo = None;
     }
 
     /// Makes a further change, which the same write undoes.
@@ -44,14 +69,11 @@ impl Setting {
 
 impl Drop for Setting {
     fn drop(&mut self) {
-        if let Err(error) = write(&self.path, &self.undo) {
-            let (undo, path) = (&self.undo, self.path.display());
+        if let Some(undo) = &self.undo
+            && let Err(error) = write(&self.path, undo)
+        {
+            let path = self.path.display();
             log::warn!("cannot put {path} back: {error}; run `echo '{undo}' >> {path}`");
-        }
-        if let Some(guardian) = &mut self.guardian {
-            // These fail only if it is gone already.
-            let _ = guardian.kill();
-            let _ = guardian.wait();
         }
     }
 }
@@ -93,7 +115,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut setting = Setting::change(file.path(), "new", "-:old").unwrap();
         // Waiting closes the guardian's input, as our death would.
-        setting.guardian.take().unwrap().wait().unwrap();
+        setting._guardian.0.take().unwrap().wait().unwrap();
         assert_eq!(fs::read_to_string(file.path()).unwrap(), "new\n-:old\n");
     }
 }

@@ -4,19 +4,21 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR2, SIGXFSZ, c_int};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Signal, getpid, kill_process, set_parent_process_death_signal};
 
 use super::check;
 
-/// Becomes readable when we are asked to stop, or a child ends.
+/// Becomes readable when we are asked to stop or to dump, or a child ends.
 ///
 /// The signals stay blocked for good, so that a second Ctrl-C cannot cut the output short.
 pub struct Signals {
     fd: File,
+    has_dump_request: AtomicBool,
     inherited_mask: libc::sigset_t,
     inherited_sigchld: libc::sighandler_t,
 }
@@ -27,7 +29,7 @@ impl Signals {
     pub fn install() -> io::Result<Signals> {
         // Shells ignore SIGINT for background jobs, which scripts then stop with it all the same.
         // Only `nohup` means what it says. With SIGXFSZ blocked, a write fails instead.
-        let mut signals = vec![SIGINT, SIGTERM, SIGCHLD, SIGXFSZ];
+        let mut signals = vec![SIGINT, SIGTERM, SIGCHLD, SIGUSR2, SIGXFSZ];
         signals.extend([SIGHUP, SIGQUIT].into_iter().filter(|&signal| !is_ignored(signal)));
         // SAFETY: zeros are a valid `sigset_t`, every pointer is to a local, and the new descriptor
         // has no other owner.
@@ -43,7 +45,8 @@ impl Signals {
             let inherited_sigchld = libc::signal(SIGCHLD, libc::SIG_DFL);
             libc::sigdelset(&mut set, SIGXFSZ);
             let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
-            Ok(Signals { fd: File::from_raw_fd(fd), inherited_mask, inherited_sigchld })
+            let (fd, has_dump_request) = (File::from_raw_fd(fd), AtomicBool::new(false));
+            Ok(Signals { fd, has_dump_request, inherited_mask, inherited_sigchld })
         }
     }
 
@@ -52,9 +55,18 @@ impl Signals {
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
         let mut stop = false;
         while (&self.fd).read_exact(&mut info).is_ok() {
-            stop |= !info.starts_with(&SIGCHLD.to_ne_bytes());
+            match info.first_chunk().map(|&number| c_int::from_ne_bytes(number)) {
+                Some(SIGCHLD) => {}
+                Some(SIGUSR2) => self.has_dump_request.store(true, Relaxed),
+                _ => stop = true,
+            }
         }
         stop
+    }
+
+    /// Whether [`Signals::stop_requested`] has taken a SIGUSR2 since the last call.
+    pub fn dump_requested(&self) -> bool {
+        self.has_dump_request.swap(false, Relaxed)
     }
 
     /// Makes it a request to stop when `file` becomes readable, or its other end is closed.

@@ -9,6 +9,7 @@ pub mod heap_snapshots;
 pub mod html;
 pub mod inject;
 pub mod kmem;
+pub mod latency;
 pub mod report;
 pub mod report_sample;
 pub mod sched;

@@ -23,6 +23,8 @@ mod frame;
 mod heap;
 #[cfg(perf_events)]
 mod inject;
+#[cfg(all(perf_events, any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod latency;
 mod layers;
 #[cfg(perf_events)]
 mod list;

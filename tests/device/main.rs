@@ -17,6 +17,7 @@ mod live;
 mod policy;
 mod record;
 mod seccomp;
+mod sections;
 mod stand_ins;
 mod startup;
 mod stat;

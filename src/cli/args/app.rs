@@ -180,6 +180,7 @@ fn run_within(
     let android = Android::require("without root, --app")?;
     let mut flags = given_flags(subcommand, matches)?;
     flags.retain(|flag| !OUTER.contains(&flag.name.as_str()));
+    leave_tracefs_to_us(&mut flags);
     let mut kernel = KernelUse::None;
     if subcommand != "api-collect" {
         collect::check_access()?;
@@ -194,6 +195,23 @@ fn run_within(
     Job { subcommand, flags, kernel, output, start_notice }.run(&android, package, signals)
 }
 
+/// Replaces the flags that need the trace buffer by what is left of them to do inside the app.
+fn leave_tracefs_to_us(flags: &mut Vec<Flag>) {
+    let has = |names: &[&str]| flags.iter().any(|flag| names.contains(&flag.name.as_str()));
+    let (has_wakers, mut added) = (has(&["--wakers"]), Vec::new());
+    if has(&["--wakers", "--sections"]) && !has(&["-e", "--group"]) {
+        added.push(Flag::new("-e", "cpu-clock"));
+    }
+    if has_wakers {
+        let stacks = (!has(&["--call-graph"])).then_some("-g");
+        added.extend(
+            stacks.into_iter().chain(["--trace-offcpu", Flag::WAKER_STACKS]).map(Flag::bare),
+        );
+    }
+    flags.retain(|flag| !["--wakers", "--sections"].contains(&flag.name.as_str()));
+    flags.extend(added);
+}
+
 pub fn take_descriptor(name: &str, fd: i32) -> Result<File> {
     system::inherited_file(fd).with_context(|| format!("{name} {fd} is not open"))
 }
@@ -204,6 +222,7 @@ fn event_names(flags: &[Flag]) -> Vec<String> {
     for Flag { name, words } in flags {
         match (name.as_str(), &words[..]) {
             ("--trace-offcpu", _) => names.push("sched:sched_switch".to_owned()),
+            (Flag::WAKER_STACKS, _) => names.push("sched:sched_waking".to_owned()),
             ("-e" | "--group" | "--add-counter", [_, list]) => {
                 names.extend(split_list(&list.to_string_lossy()).map(str::to_owned));
             }

@@ -1,5 +1,6 @@
 //! The options of the pipeline, which every view of a recording takes.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -8,7 +9,7 @@ use regex::Regex;
 use crate::base::values;
 use crate::process::FilterArgs;
 use crate::profile::heap::Metric;
-use crate::profile::{Detail, FrameFilter, OffCpuMode, Options, Profile, ThreadPool};
+use crate::profile::{Detail, Focus, FrameFilter, OffCpuMode, Options, Profile, ThreadPool};
 use crate::symbols::SymbolOptions;
 
 /// Where the NDK's scripts gather a recording's binaries.
@@ -67,6 +68,9 @@ pub struct ProfileArgs {
 
     #[command(flatten)]
     names: NameArgs,
+
+    #[command(flatten)]
+    focus: FocusArgs,
 
     #[command(flatten)]
     heap: HeapArgs,
@@ -141,6 +145,22 @@ struct NameArgs {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Sample filters")]
+struct FocusArgs {
+    /// Keep only the time within the sections of this name; may be repeated
+    #[arg(long, value_name = "NAME")]
+    section: Vec<String>,
+
+    /// Keep only the time within the N slowest sections
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    slowest: Option<usize>,
+
+    /// Keep only this stretch, in seconds from the start. Either end may be left out
+    #[arg(long, value_name = "FROM,TO", value_parser = values::time_range)]
+    time: Option<Range<u64>>,
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Heap recordings")]
 struct HeapArgs {
     /// What to add up
@@ -201,6 +221,8 @@ impl ProfileArgs {
         options.filter.pids.include.extend(pids);
         options.filter.tids.include.extend(tids);
         options.filter.comms = comms;
+        let FocusArgs { section: sections, slowest, time } = self.focus;
+        options.focus = Focus { sections, slowest, time };
         options.symbols = self.symbols.options();
         Profile::with_options(inputs, options)
     }

@@ -165,10 +165,11 @@ impl SamplingArgs {
         let groups: Vec<Group> = groups.into_iter().map(|(_, group)| group).collect();
 
         let call_graph = self.call_graph(matches)?;
-        Ok(Sampling {
-            call_graph,
-            ..Sampling::new(groups, Clock::choose(self.clockid)?, targets.inherits())
-        })
+        Ok(Sampling { call_graph, ..Sampling::new(groups, self.clock()?, targets.inherits()) })
+    }
+
+    pub fn clock(&self) -> Result<Clock> {
+        Clock::choose(self.clockid)
     }
 
     pub fn has_stacks(&self) -> bool {

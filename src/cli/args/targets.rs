@@ -107,7 +107,8 @@ pub struct EventArgs {
     #[arg(long, value_name = "PROBE,...", value_delimiter = ',')]
     kprobe: Vec<String>,
 
-    /// Add user probes for this run: 'p:NAME PATH:OFFSET' makes the event uprobes:NAME
+    /// Add user probes for this run: 'p:NAME PATH:FUNCTION' or 'p:NAME PATH:OFFSET' makes the
+    /// event uprobes:NAME
     #[arg(long, value_name = "PROBE,...", value_delimiter = ',')]
     uprobe: Vec<String>,
 
@@ -130,9 +131,8 @@ impl EventArgs {
                 Tracepoints::from_list(&crate::base::text::read_file(path)?)
                     .with_context(|| format!("cannot read tracepoints from {}", path.display()))?;
         }
-        for (kind, probes) in [(ProbeKind::Kernel, &self.kprobe), (ProbeKind::User, &self.uprobe)] {
-            probes.iter().try_for_each(|probe| selector.probes.add(kind, probe))?;
-        }
+        self.kprobe.iter().try_for_each(|probe| selector.probes.add(ProbeKind::Kernel, probe))?;
+        self.uprobe.iter().try_for_each(|probe| selector.add_uprobe(probe))?;
         Ok(selector)
     }
 

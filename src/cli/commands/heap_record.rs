@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use crate::base::values;
 use crate::cli::args::app;
 use crate::cli::args::sampling::{between, pages};
+use crate::cli::args::sections::SectionArgs;
 use crate::collect::record::heap::{self, Config, Triggers};
 use crate::collect::record::{Buffers, Output};
 use crate::collect::{self, Running, Targets};
@@ -60,6 +61,9 @@ pub struct Args {
     /// Take a snapshot for each line written to this FIFO, and name it so. A missing one is made
     #[arg(long, value_name = "FIFO", help_heading = "Snapshots")]
     mark_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    sections: SectionArgs,
 
     #[command(flatten)]
     pace: PaceArgs,
@@ -128,11 +132,13 @@ pub fn run(args: Args, cmdline: &[OsString]) -> Result<()> {
         },
         longest_pause: pace.block_client.then(|| Duration::from_millis(pace.block_client_timeout)),
         triggers,
+        sections: args.sections.request()?,
     };
     let output = Output {
         path: args.output,
         compression: args.compresses.then_some(3),
         size_limit: None,
+        flight: None,
         has_build_ids: true,
         has_symbols: true,
         has_kallsyms: false,

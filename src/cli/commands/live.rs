@@ -100,8 +100,8 @@ pub fn top(mut args: TopArgs, matches: &ArgMatches, out: &mut dyn Write) -> Resu
     let keys = args.sort.split(',').map(|name| report::sort_key(name, true));
     let keys = keys.collect::<Result<Vec<_>>>()?;
     ensure!(
-        !keys.iter().any(|key| key.needs_lines() || key.needs_branches()),
-        "top cannot sort by source lines or branches; use `record` and `report`"
+        keys.iter().all(|key| key.is_live()),
+        "top cannot sort by source lines, branches or anything but threads and code; use `record` and `report`"
     );
     ensure!(!args.children || args.source.sampling.has_stacks(), "--children needs -g");
     let view = Top::new(TopConfig {

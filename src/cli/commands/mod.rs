@@ -18,6 +18,7 @@ pub mod heap;
 pub mod heap_record;
 pub mod inject;
 pub mod kmem;
+pub mod latency;
 #[cfg(perf_events)]
 pub mod list;
 #[cfg(perf_events)]

@@ -17,18 +17,20 @@ use crate::base::values;
 use crate::base::zstd;
 use crate::cli::args::app::{self, AppArgs, Transient};
 use crate::cli::args::etm::TraceArgs;
+use crate::cli::args::off_cpu::OffCpuArgs;
 use crate::cli::args::sampling::{FilterArgs, SamplingArgs, between};
+use crate::cli::args::sections::{FlightArgs, SectionArgs};
 use crate::cli::args::series::SeriesArgs;
 use crate::cli::args::targets::{EventArgs, TargetArgs};
 use crate::cli::show::{View, show};
 use crate::collect::record::{
-    self, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling, Unwinding,
-    When, branch,
+    self, AppListener, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling,
+    Unwinding, When, branch,
 };
-use crate::collect::{self, Group, Selector};
+use crate::collect::{self, Selector};
 use crate::events::split_list;
+use crate::sys;
 use crate::sys::android::Android;
-use crate::sys::{self, Feature};
 
 /// The flags that rule out `--repeat`. Every command but the first would inherit the priority.
 const FOR_ONE_RUN: [&str; 8] = [
@@ -49,6 +51,8 @@ const FOR_ONE_RUN: [&str; 8] = [
   simpleperf record -g --report ./program its arguments
   simpleperf record -g -p 1234 --duration 10 -o /data/local/tmp/perf.data
   simpleperf record -g -e cpu-clock --trace-offcpu ./program
+  simpleperf record --wakers --section-function handle_request ./server
+  simpleperf record --wakers --sections --keep-last 5 --dump-when Choreographer#doFrame=50 -p 1234
   simpleperf record -g --repeat 10 -o runs --versus ./new-build ./old-build")]
 pub struct Args {
     #[command(flatten)]
@@ -60,7 +64,13 @@ pub struct Args {
     #[command(flatten)]
     sampling: SamplingArgs,
     #[command(flatten)]
+    off_cpu: OffCpuArgs,
+    #[command(flatten)]
     extras: ExtraArgs,
+    #[command(flatten)]
+    sections: SectionArgs,
+    #[command(flatten)]
+    flight: FlightArgs,
     #[command(flatten)]
     unwinding: UnwindingArgs,
     #[command(flatten)]
@@ -84,10 +94,6 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sampling")]
 struct ExtraArgs {
-    /// Also sample each thread as it leaves the CPU, to see where it waits
-    #[arg(long)]
-    trace_offcpu: bool,
-
     /// Read these events' counts with each sample; needs --no-inherit
     #[arg(long, value_name = "EVENT,...")]
     add_counter: Option<String>,
@@ -242,9 +248,32 @@ pub fn run(
         let trace_size = if args.events.mention("cs-etm") { args.trace.buffer_size() } else { 0 };
         args.sampling.request_limits(android, args.control.cpu_percent, trace_size);
     }
+    let (mut sideband, flight) = (args.sections.request()?, args.flight.plan(&args.sections)?);
+    ensure!(
+        flight.is_none() || out_file.is_none(),
+        "--keep-last writes several files, so it rules out -o -"
+    );
     if let Some(package) = args.app.out_of_reach() {
+        ensure!(flight.is_none(), "--keep-last with --app needs `adb root`");
+        ensure!(sideband.functions.is_empty(), "--section-function needs `adb root`");
         let file = app::Destination::open(&args.output.path, out_file)?;
-        app::delegate_file(package, "record", matches, file, start_notice, |_| Ok(()), &signals)?;
+        let listen = || {
+            AppListener::start(
+                package,
+                sideband.markers,
+                args.off_cpu.wakers,
+                args.sampling.clock()?,
+            )
+        };
+        let listener =
+            (sideband.markers.is_some() || args.off_cpu.wakers).then(listen).transpose()?;
+        let complete = |path: &Path| {
+            if let Some(Err(error)) = listener.map(|it| it.merge_into(path)) {
+                log::warn!("the recording lacks its sections and wake-ups: {error:#}");
+            }
+            Ok(())
+        };
+        app::delegate_file(package, "record", matches, file, start_notice, complete, &signals)?;
         args.output.report.iter().try_for_each(|&view| show(view, &args.output.path, None, out))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -260,8 +289,13 @@ pub fn run(
     args.output.add_meta_info.splice(..0, args.app.facts(android.as_ref()));
     let mut selector = args.events.selector()?;
     let mut sampling = choose_sampling(&args, matches, &mut selector)?;
+    sideband.wakers = args.off_cpu.apply(&mut sampling, &mut selector)?;
+    sideband.return_probes = selector.return_probes.iter().map(|it| it.0.clone()).collect();
     let trace = args.trace.apply(&mut sampling, &selector)?;
-    let unwinding = args.unwinding.validate(sampling.call_graph)?;
+    ensure!(flight.is_none() || trace.is_none(), "--keep-last cannot hold an instruction trace");
+    let mut unwinding = args.unwinding.validate(sampling.call_graph)?;
+    // Joining keeps something of every cut chain until the end.
+    unwinding.min_frames_to_join.take_if(|_| flight.is_some());
     let targets = args.app.targets(&args.targets, &signals)?;
 
     let buffers = args.sampling.buffers();
@@ -275,11 +309,12 @@ pub fn run(
         );
     }
     let (view, path) = (args.output.report, args.output.path.clone());
-    let output = args.output.validate(cmdline);
+    let output = Output { flight, ..args.output.validate(cmdline) };
     let mut record_once = |command: &[OsString], path: &Path| {
         let config = Config {
             sampling: sampling.clone(),
             trace: trace.clone(),
+            sideband: sideband.clone(),
             targets: targets.clone(),
             command: command.to_vec(),
             filter: filter.clone(),
@@ -337,22 +372,10 @@ fn take_stdout(args: &Args) -> Result<File> {
 }
 
 fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -> Result<Sampling> {
-    let trace_offcpu = args.extras.trace_offcpu;
+    let needs_clock = args.off_cpu.is_given() || args.sections.is_given();
     let sampling =
-        args.sampling.choose(&args.targets, &args.events, trace_offcpu, matches, selector)?;
+        args.sampling.choose(&args.targets, &args.events, needs_clock, matches, selector)?;
     let Sampling { ref groups, call_graph, inherits, .. } = sampling;
-    if trace_offcpu {
-        let is_one_clock = matches!(&groups[..], [Group { events, .. }] if events.len() == 1 && events[0].spec.event.is_clock());
-        ensure!(
-            is_one_clock,
-            "--trace-offcpu measures time, so it needs exactly one event: -e cpu-clock or -e task-clock"
-        );
-        ensure!(Feature::TraceOffCpu.is_supported(), "--trace-offcpu needs Linux 4.2 on Arm");
-    }
-    let off_cpu = trace_offcpu
-        .then(|| selector.event("sched:sched_switch"))
-        .transpose()
-        .context("cannot trace off-CPU time")?;
     let counters = args.extras.add_counter.iter().flat_map(|list| split_list(list));
     let counters: Vec<_> = counters.map(|name| selector.event(name)).collect::<Result<_>>()?;
     ensure!(
@@ -360,7 +383,7 @@ fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -
         "--add-counter needs --no-inherit, as the kernel cannot read a group that threads inherit"
     );
     ensure!(
-        counters.is_empty() || groups.len() == 1 && off_cpu.is_none(),
+        counters.is_empty() || groups.len() == 1 && !args.off_cpu.is_given(),
         "--add-counter works with one event or --group only"
     );
 
@@ -377,7 +400,7 @@ fn choose_sampling(args: &Args, matches: &ArgMatches, selector: &mut Selector) -
         branch_kinds == 0 || call_graph != Some(CallGraph::LastBranches),
         "--call-graph lbr uses the branch record, so it rules out -b and -j"
     );
-    Ok(Sampling { counters, off_cpu, branch_kinds, ..sampling })
+    Ok(Sampling { counters, branch_kinds, ..sampling })
 }
 
 impl UnwindingArgs {
@@ -416,6 +439,7 @@ impl OutputArgs {
             path: self.path,
             compression: self.compression.map(|level| level as u32),
             size_limit: self.size_limit,
+            flight: None,
             has_build_ids: !self.no_dump_build_id,
             has_symbols: !self.no_dump_symbols,
             has_kallsyms: self.no_dump_symbols && !self.no_dump_kernel_symbols,

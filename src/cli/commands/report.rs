@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -27,10 +28,14 @@ pub struct Args {
     #[arg(short, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// What sets rows apart: comm, pid, tid, dso, symbol, vaddr_in_file, srcline, srcfile, and with
-    /// -b dso_from, dso_to, symbol_from, symbol_to
+    /// What sets rows apart: comm, pid, tid, dso, symbol, vaddr_in_file, srcline, srcfile, section,
+    /// state, time, cpu, field:NAME of a tracepoint, and with -b dso_from, dso_to, symbol_from, symbol_to
     #[arg(long, value_name = "KEY,...", default_value = "comm,pid,tid,dso,symbol")]
     sort: String,
+
+    /// With --sort time, how long each slice is [default: 0.1]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    time_slice: Option<Duration>,
 
     /// Also charge each function with the functions that it calls
     #[arg(long, alias = "unwind")]
@@ -97,7 +102,10 @@ pub fn direction(text: &str) -> Result<Direction> {
 }
 
 pub fn sort_key(name: &str, has_branches: bool) -> Result<Key> {
-    let known = || Key::ALL.map(|(_, name, _)| name).join(", ");
+    if let Some(field) = name.strip_prefix("field:") {
+        return Ok(Key::Field(field.to_owned().leak()));
+    }
+    let known = || Key::ALL.map(|(_, name, _)| name).join(", ") + " and field:NAME";
     let key = Key::ALL.into_iter().map(|(key, ..)| key).find(|key| key.name() == name);
     let key =
         key.with_context(|| format!("unknown sort key '{name}'; the keys are {}", known()))?;
@@ -116,8 +124,16 @@ pub fn run_with(
 ) -> Result<()> {
     ensure!(args.percent_limit >= 0.0, "--percent-limit must be zero or more");
     let keys = args.sort.split(',').map(|name| sort_key(name, args.branches));
+    let keys: Vec<Key> = keys.collect::<Result<_>>()?;
+    ensure!(
+        args.time_slice.is_none() || keys.contains(&Key::Time),
+        "--time-slice needs --sort time"
+    );
+    let time_slice = args.time_slice.map_or(Key::SLICE, values::nanos);
+    ensure!(time_slice >= 100_000, "--time-slice must be at least 0.0001");
     let config = Config {
-        keys: keys.collect::<Result<_>>()?,
+        keys,
+        time_slice,
         show_branches: args.branches,
         show_children: args.children || args.graph.is_some(),
         graph: args.graph,

@@ -13,6 +13,13 @@ pub struct Flag {
 }
 
 impl Flag {
+    /// Only our own program has it, and a job can do without.
+    pub const WAKER_STACKS: &str = "--waker-stacks";
+
+    pub fn bare(name: &str) -> Flag {
+        Flag { name: name.to_owned(), words: vec![name.into()] }
+    }
+
     pub fn new(name: &str, value: impl Into<OsString>) -> Flag {
         Flag { name: name.to_owned(), words: vec![name.into(), value.into()] }
     }

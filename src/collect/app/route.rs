@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::job::{Job, KernelUse};
+use super::job::{Flag, Job, KernelUse};
 use super::processes_of;
 use crate::sys::Feature;
 use crate::sys::android::{self, Android};
@@ -170,7 +170,11 @@ impl<'a> Route<'a> {
             self.package
         );
         let is_allowed = |name: &str| RUNNER_FLAGS.split(' ').any(|it| it == name);
-        match job.flags.iter().find(|flag| !is_allowed(&flag.name)) {
+        match job
+            .flags
+            .iter()
+            .find(|flag| !is_allowed(&flag.name) && flag.name != Flag::WAKER_STACKS)
+        {
             Some(flag) => bail!("{RUNNER} does not allow {}", flag.name),
             None => Ok(()),
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::job::{Job, Output};
+use super::job::{Flag, Job, Output};
 use super::processes_of;
 use super::relay::{Medium, Relay};
 use super::route::Route;
@@ -118,7 +118,8 @@ impl Job<'_> {
             command.args([name, &fd.as_raw_fd().to_string()]);
             system::hand_over(&mut command, fd);
         }
-        command.args(self.flags.iter().flat_map(|flag| &flag.words));
+        let is_known = |flag: &&Flag| !route.is_runner() || flag.name != Flag::WAKER_STACKS;
+        command.args(self.flags.iter().filter(is_known).flat_map(|flag| &flag.words));
         streams.connect(&mut command)?;
         system::unblock_signals_in(&mut command);
         log::debug!("running {command:?}");

@@ -342,10 +342,14 @@ impl Worker {
     /// Moves a ring's oldest record to the batch. Only samples are ever dropped, as later ones need
     /// the other records.
     fn take(&mut self, index: usize, is_wanted: impl Fn(RecordHeader) -> bool) {
-        self.fronts[index] = None;
+        let time = self.fronts[index].take().unwrap_or(0);
         let Some((header, bytes)) = self.rings[index].front() else { return };
-        let mut queue =
-            Queue { batch: &mut self.batch, pressure: &self.pressure, buffers: &self.buffers };
+        let mut queue = Queue {
+            batch: &mut self.batch,
+            pressure: &self.pressure,
+            buffers: &self.buffers,
+            time,
+        };
         let sample = || Sample::parse(&self.attr, header.misc, &bytes[RecordHeader::SIZE..]).ok();
         let periods = self.periods.as_ref().filter(|_| header.kind == kind::SAMPLE);
         match (&mut self.filter, periods.and_then(|it| it.missing_from(bytes))) {

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Seek};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::chains::{IncompleteCause, UserChains};
+use super::flight::{Flight, Written};
 use super::preprocess::Preprocessor;
 use super::sink::Sink;
 use super::store::{ChainOptions, Store};
@@ -25,10 +27,13 @@ use crate::symbols::SymbolOptions;
 
 pub struct RecordFile {
     path: PathBuf,
-    staged: StagedFile,
+    /// A flight recorder has none.
+    staged: Option<StagedFile>,
     /// Whether it can be read back, as a second pass needs. A device cannot.
     is_regular: bool,
     compression: Option<u32>,
+    /// As the first pass writes them.
+    events: Vec<perfdata::Event>,
     /// As they are once their samples are unwound.
     unwound_events: Vec<perfdata::Event>,
     features: Features,
@@ -109,16 +114,27 @@ impl RecordFile {
             (_, chains) => (chains, None, chain_options),
         };
 
-        let writer = Writer::new(
-            file,
-            if user_chains.is_some() { &unwound_events } else { &raw_events },
-            output.compression,
-        );
-        let writer = writer.with_context(|| format!("cannot write {}", output.path.display()))?;
+        let events_written =
+            if user_chains.is_some() { &unwound_events } else { &raw_events }.clone();
+        let (staged, sink) = match output.flight.clone() {
+            // That the file could be created is all that we need to know yet.
+            Some(plan) => {
+                let waits = events_written.last().filter(|_| config.sampling.off_cpu.is_some());
+                let wait_ids = waits.iter().flat_map(|it| it.ids.iter().copied()).collect();
+                let flight = Flight::new(plan, events_written[0].attr, ids[0].1, wait_ids);
+                (None, Sink::Flight(flight.into()))
+            }
+            None => {
+                let writer = Writer::new(file, &events_written, output.compression);
+                let writer =
+                    writer.with_context(|| format!("cannot write {}", output.path.display()))?;
+                (Some(staged), Sink::File(writer))
+            }
+        };
         let symbols = SymbolOptions { symfs: output.symfs.clone(), ..SymbolOptions::default() };
         let resolver = Resolver::new(&symbols, Naming::raw(), Detail::Symbols)?;
         let mut store = Store::new(
-            Sink::File(writer),
+            sink,
             resolver,
             UsedSymbols::new(output.has_symbols, output.has_build_ids),
             output.size_limit,
@@ -159,6 +175,7 @@ impl RecordFile {
                 staged,
                 is_regular,
                 compression,
+                events: events_written,
                 unwound_events,
                 features,
                 meta,
@@ -174,7 +191,35 @@ impl RecordFile {
 
     /// Replaces any earlier file, now that recording has begun.
     pub fn commit(&mut self) -> Result<()> {
-        self.staged.commit()
+        self.staged.iter_mut().try_for_each(StagedFile::commit)
+    }
+
+    /// The first of `NAME.1.data`, `NAME.2.data` and so on that is free.
+    pub fn next_dump_path(&self) -> PathBuf {
+        let extension = self.path.extension().unwrap_or("data".as_ref()).display();
+        let mut paths =
+            (1..).map(|number: u64| self.path.with_extension(format!("{number}.{extension}")));
+        paths.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+    }
+
+    /// Writes `window` of a flight recorder to `path`. `open` are the sections that have yet to end.
+    pub fn dump(
+        &mut self,
+        path: &Path,
+        store: &mut Store,
+        (window, open): (Range<u64>, &[u8]),
+        meta: Vec<(&'static str, String)>,
+    ) -> Result<Summary> {
+        let (mut staged, file) = create(path)?;
+        let mut writer = Writer::new(file, &self.events, self.compression)?;
+        let flight = store.sink.flight().context("there is no flight recorder")?;
+        let Written { samples, lost_in_kernel, dropped } =
+            flight.write(window, open, &mut writer)?;
+        let summary = Summary { samples, lost_in_kernel, dropped, meta, ..Summary::default() };
+        store.describe_binaries(&mut self.features);
+        self.meta.set("timestamp", metadata::timestamp());
+        writer.finish(&self.all_features(&summary))?;
+        staged.commit().map(|()| summary)
     }
 
     /// Finishes the file, runs any second pass, and logs the closing line.

@@ -36,13 +36,18 @@ pub fn meta_info(
     meta.set("clockid", config.sampling.clock.name);
     meta.set("kernel_version", system::uname().release);
     meta.set("kernel_symbols_available", has_kernel_symbols);
-    meta.set("timestamp", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()));
+    meta.set("timestamp", timestamp());
+    config.sideband.keys().for_each(|key| meta.set(key, true));
     if config.trace.is_some() {
         // For `inject --exclude-perf`.
         meta.set("recording_process", std::process::id());
     }
     add_signature_mask(config.sampling.call_graph, &mut meta);
     meta
+}
+
+pub fn timestamp() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
 /// Tells the unwinder which bits of a return address to ignore.

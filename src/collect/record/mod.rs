@@ -2,21 +2,22 @@
 //!
 //! One thread only drains the ring buffers ([`drain`]). The main thread filters the records and
 //! synthesizes missing ones ([`preprocess`]), then unwinds, collects symbols and writes
-//! ([`store`]). A live view replaces the file at the last stage ([`sink`]).
+//! ([`store`]). A live view or the [`flight`] recorder replaces the file at the last stage
+//! ([`sink`]). Sections and wake-ups come in before the first ([`sideband`]).
 
 mod address_filter;
+mod anchors;
 mod art;
 mod batches;
 mod binaries;
+mod boot_clock;
 mod chains;
 mod control;
 mod coresight;
 mod drain;
 mod feed;
 mod file;
-
-use bstr::BString;
-
+mod flight;
 pub mod heap;
 mod jit_symbols;
 mod kernel;
@@ -29,6 +30,7 @@ mod queue;
 mod rewrite;
 mod sampling;
 mod session;
+mod sideband;
 mod sink;
 mod store;
 mod summary;
@@ -43,13 +45,17 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bstr::BString;
+
 use crate::collect::Targets;
 use crate::process::{SampleFilter, Selection};
 
 pub use address_filter::AddressFilter;
 pub use coresight::Timing;
+pub use flight::{FlightPlan, Trigger};
 pub use sampling::{CallGraph, Clock, Rate, Sampling, branch};
 pub use session::run;
+pub use sideband::{AppListener, Request as SidebandRequest, WakerSource};
 pub use sink::{Destination, LiveSample, View};
 pub use trace::{Trace, set_up as set_up_trace};
 
@@ -58,6 +64,7 @@ pub struct Config {
     pub sampling: Sampling,
     /// Given if one of the events traces instructions.
     pub trace: Option<Trace>,
+    pub sideband: SidebandRequest,
     /// `None` to record `command`.
     pub targets: Option<Targets>,
     pub command: Vec<OsString>,
@@ -79,6 +86,7 @@ impl Config {
         Config {
             sampling,
             trace: None,
+            sideband: SidebandRequest::default(),
             targets,
             command,
             filter: SampleFilter::default(),
@@ -142,6 +150,8 @@ pub struct Output {
     pub path: PathBuf,
     pub compression: Option<u32>,
     pub size_limit: Option<u64>,
+    /// Given if only the last seconds are to be written.
+    pub flight: Option<FlightPlan>,
     pub has_build_ids: bool,
     pub has_symbols: bool,
     /// Whether the kernel's whole symbol table stands in for the symbols that were hit.

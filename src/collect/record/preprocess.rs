@@ -13,7 +13,8 @@ use super::trace::Tracer;
 use super::waits::Wait;
 use crate::base::bytes::Cursor;
 use crate::formats::perfdata::{
-    Attr, AttrFlags, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode, kind,
+    Attr, AttrFlags, Extension, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode,
+    kind,
 };
 use crate::process::{SampleFilter, Selection};
 use crate::symbols::ANONYMOUS_PATH;
@@ -66,7 +67,16 @@ impl Preprocessor {
     }
 
     /// Takes whole records that lie one after another.
-    pub fn take_batch(&mut self, mut batch: &[u8]) -> Result<()> {
+    pub fn take_batch(&mut self, batch: &[u8]) -> Result<()> {
+        self.take_batch_through(batch, |raw, this| this.take(raw))
+    }
+
+    /// Likewise, through an earlier stage that calls [`Preprocessor::take`].
+    pub fn take_batch_through(
+        &mut self,
+        mut batch: &[u8],
+        mut stage: impl FnMut(RawRecord, &mut Preprocessor) -> Result<()>,
+    ) -> Result<()> {
         self.art.mark_stale();
         self.binaries.forget_overwritten(self.store.libraries());
         while let Ok(header) = RecordHeader::parse(batch)
@@ -77,7 +87,7 @@ impl Preprocessor {
             let (raw, mut rest) = (RawRecord::alone(header, bytes, &attr), Cursor(rest));
             match header.kind {
                 kind::AUX => self.take_trace(&raw, rest.sized64()?)?,
-                _ => self.take(raw)?,
+                _ => stage(raw, self)?,
             }
             batch = rest.0;
         }
@@ -124,13 +134,24 @@ impl Preprocessor {
         self.trailer.time
     }
 
-    fn take(&mut self, raw: RawRecord) -> Result<()> {
+    /// Takes records of our own making, between two of a batch.
+    pub fn take_all(&mut self, records: &[u8]) -> Result<()> {
+        let attr = self.attr;
+        RawRecord::all(records, &attr).try_for_each(|raw| self.take(raw))
+    }
+
+    pub fn take(&mut self, raw: RawRecord) -> Result<()> {
         let record = raw.parse()?;
         self.flush_waits(raw.time())?;
         self.trailer.time = self.trailer.time.max(raw.time());
         match record {
             Record::Sample(ref sample) if !self.admits(sample)? => return Ok(()),
             Record::Sample(ref sample) => self.map_java_code(sample)?,
+            Record::Extension(Extension::Section(it))
+                if !self.admits_thread(&Sample::at(it.pid, it.tid, it.end)) =>
+            {
+                return Ok(());
+            }
             Record::Exit(task) => {
                 self.switched_threads.remove(&task.tid);
                 if task.pid == task.tid {
@@ -181,15 +202,30 @@ impl Preprocessor {
         self.store.add(&raw, &record)
     }
 
+    /// Stores what it takes to unwind and name `sample`.
+    pub fn prepare_for(&mut self, sample: &Sample) -> Result<()> {
+        self.describe_thread(sample)?;
+        self.map_java_code(sample)
+    }
+
     fn admits(&mut self, sample: &Sample) -> Result<bool> {
+        self.describe_thread(sample)?;
+        Ok(self.admits_thread(sample))
+    }
+
+    fn describe_thread(&mut self, sample: &Sample) -> Result<()> {
         self.describe(sample.pid)?;
         if self.store.processes().find(sample.tid).is_none()
             && let Some(name) = procfs::comm(sample.tid)
         {
             self.name(sample.pid, sample.tid, &name)?;
         }
-        Ok(admits_user(&self.uids, &mut self.uid_verdicts, sample.pid)
-            && self.filter.admits(sample, self.store.processes()))
+        Ok(())
+    }
+
+    fn admits_thread(&mut self, sample: &Sample) -> bool {
+        admits_user(&self.uids, &mut self.uid_verdicts, sample.pid)
+            && self.filter.admits(sample, self.store.processes())
     }
 
     fn map_java_code(&mut self, &Sample { pid, time, .. }: &Sample) -> Result<()> {

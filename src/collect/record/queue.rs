@@ -1,7 +1,8 @@
 //! What the queue between the rings and the recorder admits, and what it has turned away.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::Buffers;
 use crate::formats::perfdata::RawRecord;
@@ -17,11 +18,25 @@ pub struct Pressure {
     pub(super) has_backlog: AtomicBool,
     pub cut_samples: AtomicU64,
     pub dropped_samples: AtomicU64,
+    /// The times of the first and the last of those since it was taken.
+    dropped_span: Mutex<Option<Range<u64>>>,
 }
 
 impl Pressure {
     pub fn queued_bytes(&self) -> usize {
         self.queued_bytes.load(Relaxed)
+    }
+
+    pub fn take_dropped_span(&self) -> Option<Range<u64>> {
+        self.dropped_span.lock().ok()?.take()
+    }
+
+    #[cold]
+    fn drop_sample(&self, time: u64) {
+        self.dropped_samples.fetch_add(1, Relaxed);
+        if let Ok(mut span) = self.dropped_span.lock() {
+            span.get_or_insert(time..time).end = time;
+        }
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -34,6 +49,8 @@ pub struct Queue<'a> {
     pub batch: &'a mut Vec<u8>,
     pub pressure: &'a Arc<Pressure>,
     pub(super) buffers: &'a Buffers,
+    /// Of the record at hand.
+    pub(super) time: u64,
 }
 
 impl Queue<'_> {
@@ -54,7 +71,7 @@ impl Queue<'_> {
             self.buffers.may_cut_stacks && room < self.size() / 4 && stack > CUT_STACK_SIZE;
         let kept = if is_cut { CUT_STACK_SIZE } else { stack };
         if fixed + kept > room {
-            self.pressure.dropped_samples.fetch_add(1, Relaxed);
+            self.pressure.drop_sample(self.time);
             return None;
         }
         self.pressure.cut_samples.fetch_add(is_cut.into(), Relaxed);

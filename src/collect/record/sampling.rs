@@ -93,6 +93,9 @@ pub struct Sampling {
     pub counters: Vec<Event>,
     /// `sched:sched_switch`, to see where threads leave the CPU.
     pub off_cpu: Option<Event>,
+    /// `sched:sched_waking`, and the probes on functions. The file does not list these.
+    pub wakeups: Option<Event>,
+    pub probes: Vec<Event>,
     pub call_graph: Option<CallGraph>,
     pub branch_kinds: u64,
     pub clock: Clock,
@@ -106,6 +109,8 @@ impl Sampling {
             groups,
             counters: Vec::new(),
             off_cpu: None,
+            wakeups: None,
+            probes: Vec::new(),
             call_graph: None,
             branch_kinds: 0,
             clock,
@@ -114,29 +119,39 @@ impl Sampling {
     }
 
     /// The groups to open on a kernel of `arch`, and how many events of them the file lists. Any
-    /// after those only follow mappings, names and switches.
+    /// after those are for the sideband, wake-ups first, or only follow mappings, names and switches.
     pub(super) fn groups(&self, arch: Arch, online_cpus: &[u32]) -> (Vec<Group>, usize) {
         let mut groups = self.groups.clone();
-        if let Some(mut event) = self.off_cpu.clone() {
-            groups[0].events[0]
-                .attr
-                .flags
-                .set(AttrFlags::CONTEXT_SWITCH, Feature::SwitchRecords.is_supported());
-            Rate::apply(None, &mut event);
-            groups.push(Group { events: vec![event], cpus: groups[0].cpus.clone() });
-        }
         groups[0].events.extend(self.counters.iter().cloned());
+        let mut asked_for = groups.iter().flat_map(|group| &group.events).chain(&self.probes);
+        // The fields of tracepoints hold kernel addresses. Time off the CPU can do without them.
+        let has_fields = match asked_for.any(|it| it.spec.event.is_tracepoint()) {
+            true => !Android::hides_kernel(),
+            false => (self.off_cpu.iter())
+                .any(|it| it.spec.event.is_tracepoint() && it.may_show_fields()),
+        };
+        let every_hit = |event: &Event, cpus| {
+            let mut event = event.clone();
+            Rate::apply(Some(Rate::Period(1)), &mut event);
+            Group { events: vec![event], cpus }
+        };
+        if let Some(event) = &self.off_cpu {
+            let flags = &mut groups[0].events[0].attr.flags;
+            flags.set(AttrFlags::CONTEXT_SWITCH, Feature::SwitchRecords.is_supported());
+            groups.push(every_hit(event, groups[0].cpus.clone()));
+        }
+        let listed = groups.iter().map(|group| group.events.len()).sum();
+        groups.extend(self.wakeups.iter().chain(&self.probes).map(|event| every_hit(event, None)));
         // All events get the same fields, since a record's layout must be known to find its event.
-        let has_tracepoint =
-            groups.iter().flat_map(|group| &group.events).any(|it| it.spec.event.is_tracepoint());
-        // The fields of tracepoints hold kernel addresses.
-        let has_tracepoint = has_tracepoint && !Android::hides_kernel();
-        let mut listed = 0;
         for event in groups.iter_mut().flat_map(|group| &mut group.events) {
             self.set_fields(&mut event.attr, arch);
-            event.attr.sample_type.set(SampleType::RAW, has_tracepoint);
+            event.attr.sample_type.set(SampleType::RAW, has_fields);
             event.attr.sample_type.set(SampleType::PERIOD, !periods::is_ignored(event));
-            listed += 1;
+        }
+        for probe in groups.iter_mut().rev().take(self.probes.len()).flat_map(|it| &mut it.events) {
+            probe.attr.sample_stack_user = 0;
+            probe.attr.flags |=
+                AttrFlags::EXCLUDE_CALLCHAIN_KERNEL | AttrFlags::EXCLUDE_CALLCHAIN_USER;
         }
 
         // A library that is loaded on one CPU may be sampled on another.
@@ -259,15 +274,8 @@ mod tests {
         let spec =
             EventSpec { modifiers: crate::events::Modifiers::parse(modifiers).unwrap(), ..spec };
         let groups = vec![Group { events: vec![spec.into()], cpus: None }];
-        let sampling = Sampling {
-            groups,
-            counters: Vec::new(),
-            off_cpu: None,
-            call_graph,
-            branch_kinds,
-            clock: Clock::ALL[0],
-            inherits: true,
-        };
+        let sampling =
+            Sampling { call_graph, branch_kinds, ..Sampling::new(groups, Clock::ALL[0], true) };
         sampling.groups(arch, &[0]).0[0].events[0].attr
     }
 

@@ -12,6 +12,7 @@ use super::control::{Command, Commands};
 use super::drain::{Drain, TraceBuffer, is_high_rate};
 use super::file::RecordFile;
 use super::preprocess::Preprocessor;
+use super::sideband::Sideband;
 use super::sink::{Destination, View};
 use super::summary::Summary;
 use super::timeline::Timeline;
@@ -59,6 +60,8 @@ pub fn run(
     let arch =
         Arch::from_machine(&machine).with_context(|| format!("cannot record on {machine}"))?;
     let online_cpus = system::online_cpus()?;
+    let whom = (&targets, config.command.first().map(|program| &**program));
+    let mut sideband = Sideband::start(&config.sideband, &mut config.sampling, whom, arch)?;
     let (mut groups, listed_events) = config.sampling.groups(arch, &online_cpus);
     let _rate_limit = sampling::fit_rate_limit(&mut groups);
     let events = EventSet::open(
@@ -66,6 +69,7 @@ pub fn run(
         &targets,
         if starts_on_exec { Start::OnExec } else { Start::OnEnable },
     )?;
+    sideband.iter_mut().try_for_each(|it| it.attach(&events, listed_events, &targets))?;
     let attr = sampling::with_period(&events.groups()[0].events[0].attr);
     let timeline = Timeline::new(config.sampling.clock, &attr, system::current_cpu())
         .context("cannot read the kernel's clock")?;
@@ -77,7 +81,7 @@ pub fn run(
         trace.map(|(trace, event)| TraceBuffer { event, size: trace.buffer_size });
     let flushes = trace.map(|(trace, event)| Flushes::new(event, trace.flush_interval));
     let drain = Drain::start(&events, &attr, config.buffers)?;
-    let (mut file, preprocessor) = match destination {
+    let (file, preprocessor) = match destination {
         Destination::File(output) => {
             let (file, preprocessor) =
                 RecordFile::create(&mut config, &output, &events, listed_events, arch)?;
@@ -98,6 +102,8 @@ pub fn run(
         flushes,
         timeline,
         waits,
+        sideband,
+        file,
     };
     // Reading kallsyms takes tenths of a second. Do it now if it would otherwise compete with a
     // command, delay the lookup of processes under `-a`, or let stack copies fill the queue.
@@ -108,40 +114,28 @@ pub fn run(
     match &workload {
         Some(workload) if starts_on_exec => {
             session.preprocessor.announce_command(workload.pid(), workload.name())?;
-            session.timeline.start();
+            let start = session.timeline.start();
+            session.resume_sideband(start);
         }
         _ if config.control.delay.is_zero() => session.resume()?,
         _ => {}
     }
     let began = Instant::now();
     workload.iter_mut().try_for_each(Workload::start)?;
-    file.iter_mut().try_for_each(RecordFile::commit)?;
+    session.file.iter_mut().try_for_each(RecordFile::commit)?;
 
     let recorded = session.record(&mut config.control, signals, workload.as_mut(), out);
     let seconds = began.elapsed().as_secs_f64();
     let stopped = session.pause();
     let status = workload.and_then(|mut workload| workload.stop());
-    let path = file.as_ref().map(|file| file.path().to_owned());
+    let path = session.file.as_ref().map(|file| file.path().to_owned());
     let finish = || {
-        let mut stopped_by = recorded?;
+        let stopped_by = recorded?;
         stopped?;
-        if file.is_some() {
+        if path.is_some() {
             log::info!("Recorded for {seconds:.6} seconds. Start post processing.");
         }
-        session.drain.finish();
-        while session.drain.receive(|batch| session.preprocessor.take_batch(batch))? {}
-        session.preprocessor.flush_waits(u64::MAX)?;
-        if session.preprocessor.store.is_full() {
-            session.timeline.truncate(session.preprocessor.latest_time());
-            stopped_by = StoppedBy::Request;
-        }
-        let mut summary = session.summary();
-        summary.meta.push((StoppedBy::KEY, stopped_by.name().into()));
-        if let Some((view, resolver)) = session.preprocessor.store.view() {
-            view.finish(resolver, summary.lost(), out)?;
-        }
-        file.map_or(Ok(()), |file| file.finish(session.preprocessor, summary))?;
-        Ok(Ending { stopped_by, status })
+        Ok(Ending { stopped_by: session.finish(stopped_by, out)?, status })
     };
     finish().map_err(|error| explain_full_disk(error, path.as_deref()))
 }
@@ -182,6 +176,9 @@ struct Session {
     timeline: Timeline,
     /// Given if time off the CPU is traced.
     waits: Option<Waits>,
+    /// After the events, which must be closed before its probes can be removed.
+    sideband: Option<Sideband>,
+    file: Option<RecordFile>,
 }
 
 impl Session {
@@ -236,10 +233,16 @@ impl Session {
             if ready[0] && workload.as_mut().is_some_and(|it| it.status().is_some()) {
                 return Ok(StoppedBy::Exit);
             }
+            if ready[0] && signals.dump_requested() {
+                match self.preprocessor.store.sink.flight() {
+                    Some(flight) => flight.dumps.request(self.timeline.now()),
+                    None => log::warn!("Ignoring SIGUSR2, which asks for a dump of --keep-last."),
+                }
+            }
             if end.is_some_and(|end| now >= end) {
                 return Ok(StoppedBy::Duration);
             }
-            if ready[1] && !self.drain.receive(|batch| self.preprocessor.take_batch(batch))? {
+            if ready[1] && !self.receive()? {
                 bail!("the thread that reads the kernel's rings ended early");
             }
             if self.timeline.is_running() {
@@ -264,20 +267,124 @@ impl Session {
                     return Ok(StoppedBy::Exit);
                 }
                 self.preprocessor.art.read_all(self.preprocessor.store.libraries());
+                self.timeline.observe_boot_clock();
+                self.settle(self.settled_time())?;
                 next_liveness_check = now + LIVENESS_INTERVAL;
             }
             if now >= next_checkpoint {
                 self.follow_hotplug()?;
                 self.preprocessor.art.rescan_zygote();
-                // If every target is blocked, no record arrives to flush the synthesized waits.
-                if !self.drain.is_behind() {
-                    let a_while = CHECKPOINT_INTERVAL.as_nanos() as u64 / 2;
-                    self.preprocessor.flush_waits(self.timeline.now().saturating_sub(a_while))?;
-                }
                 self.checkpoint(&mut saved)?;
                 next_checkpoint = now + CHECKPOINT_INTERVAL;
             }
         }
+    }
+
+    /// Takes a batch of records. Returns false once there are no more.
+    fn receive(&mut self) -> Result<bool> {
+        let Session { drain, preprocessor, sideband, timeline, .. } = self;
+        let Some(sideband) = sideband else {
+            return drain.receive(|it| preprocessor.take_batch(it));
+        };
+        let has_more = drain.receive(|batch| {
+            sideband.read_trace_buffer(timeline.now())?;
+            preprocessor.take_batch_through(batch, |raw, next| sideband.take(raw, next))
+        })?;
+        sideband.keep_up_with(drain);
+        Ok(has_more)
+    }
+
+    /// The time before which the rings hold nothing more.
+    fn settled_time(&self) -> u64 {
+        const LONGEST_STAY: u64 = 250_000_000;
+        let idle =
+            (!self.drain.is_behind()).then(|| self.timeline.now().saturating_sub(LONGEST_STAY));
+        self.preprocessor.latest_time().max(idle.unwrap_or(0))
+    }
+
+    /// Does what is due by `time`. While every target is blocked, no record comes to prompt that.
+    fn settle(&mut self, time: u64) -> Result<()> {
+        self.preprocessor.flush_waits(time)?;
+        if let Some(sideband) = &mut self.sideband {
+            sideband.read_trace_buffer(self.timeline.now())?;
+            sideband.settle(time, &mut self.preprocessor)?;
+        }
+        let dropped = self.drain.pressure.dropped_samples.load(Relaxed);
+        while let Some(flight) = self.preprocessor.store.sink.flight() {
+            flight.note_drops(time, dropped);
+            let Some(end) = flight.dumps.take_due(time) else { return flight.expire(time) };
+            self.dump_aside(end);
+        }
+        Ok(())
+    }
+
+    /// Writes a numbered dump. If that fails, there may yet be room for a later one.
+    fn dump_aside(&mut self, end: u64) {
+        let Some(path) = self.file.as_ref().map(RecordFile::next_dump_path) else { return };
+        match self.dump(&path, end, StoppedBy::Duration) {
+            Ok(summary) => {
+                log::info!("Wrote {}, with {} samples.", path.display(), summary.samples)
+            }
+            Err(error) => log::warn!("cannot write {}: {error:#}", path.display()),
+        }
+    }
+
+    fn dump(&mut self, path: &Path, end: u64, stopped_by: StoppedBy) -> Result<Summary> {
+        let store = &mut self.preprocessor.store;
+        let (file, flight) =
+            self.file.as_mut().zip(store.sink.flight()).context("nothing is kept")?;
+        let window = flight.window(end);
+        let open = self.sideband.as_ref().map(|it| it.open_sections(end)).unwrap_or_default();
+        let mut meta = self.timeline.meta_of(&window);
+        meta.push((StoppedBy::KEY, stopped_by.name().into()));
+        file.dump(path, store, (window, &open), meta)
+    }
+
+    /// Takes the last records, and finishes the file or the view.
+    fn finish(mut self, mut stopped_by: StoppedBy, out: &mut dyn Write) -> Result<StoppedBy> {
+        let end = self.timeline.end();
+        self.sideband.iter_mut().try_for_each(|it| it.stop(end))?;
+        self.drain.finish();
+        while self.receive()? {}
+        self.preprocessor.flush_waits(u64::MAX)?;
+        if let Some(sideband) = &mut self.sideband {
+            sideband.settle(end, &mut self.preprocessor)?;
+        }
+        if self.preprocessor.store.sink.flight().is_some() {
+            return self.land(end, stopped_by).map(|()| stopped_by);
+        }
+        if self.preprocessor.store.is_full() {
+            self.timeline.truncate(self.preprocessor.latest_time());
+            stopped_by = StoppedBy::Request;
+        } else if let Some(sideband) = &self.sideband {
+            self.preprocessor.take_all(&sideband.open_sections(end))?;
+        }
+        let mut summary = self.summary();
+        summary.meta.push((StoppedBy::KEY, stopped_by.name().into()));
+        if let Some((view, resolver)) = self.preprocessor.store.view() {
+            view.finish(resolver, summary.lost(), out)?;
+        }
+        self.file.map_or(Ok(()), |file| file.finish(self.preprocessor, summary))?;
+        Ok(stopped_by)
+    }
+
+    /// Writes the flight recorder's last files.
+    fn land(&mut self, end: u64, stopped_by: StoppedBy) -> Result<()> {
+        while let Some(due) =
+            self.preprocessor.store.sink.flight().and_then(|it| it.dumps.take_due(u64::MAX))
+        {
+            self.dump_aside(due.min(end));
+        }
+        for name in
+            self.preprocessor.store.sink.flight().iter().flat_map(|it| it.dumps.unseen_names())
+        {
+            log::warn!("No section was called '{name}', which --dump-when names.");
+        }
+        let path = self.file.as_ref().map(|file| file.path().to_owned()).unwrap_or_default();
+        let summary = self.dump(&path, end, stopped_by)?;
+        summary.log();
+        summary.advise();
+        Ok(())
     }
 
     /// Returns whether to go on.
@@ -318,6 +425,7 @@ impl Session {
             self.waits.as_ref().map(|_| Threads::of(&self.targets, known.keys().copied()));
         let start = self.timeline.start();
         self.events.enable()?;
+        self.resume_sideband(start);
         self.preprocessor.forget_mappings();
         // System-wide, only sampled processes get synthesized records. With a trace, those are
         // unknown until it is decoded.
@@ -341,12 +449,23 @@ impl Session {
         Ok(())
     }
 
+    fn resume_sideband(&mut self, time: u64) {
+        if let Some(sideband) = &mut self.sideband {
+            sideband.resume(time, &self.targets);
+            sideband.keep_up_with(&mut self.drain);
+        }
+    }
+
     fn follow_hotplug(&mut self) -> Result<()> {
         let online = system::online_cpus()?;
         for &cpu in online.iter().filter(|cpu| !self.online_cpus.contains(cpu)) {
             // It may be going offline again already.
             let new = self.events.open_cpu(cpu).map(|new| &self.events.fds()[new]);
-            match new.and_then(|new| self.drain.connect(new).map(|()| new)) {
+            let connect = |new| {
+                self.sideband.iter_mut().try_for_each(|it| it.add_cpu(cpu, new))?;
+                self.drain.connect(new).map(|()| new)
+            };
+            match new.and_then(connect) {
                 // With one event, no reader looks at ids.
                 Ok(new) if self.listed_events > 1 && !new.is_empty() => {
                     let listed = |event| if event < self.listed_events { event } else { 0 };

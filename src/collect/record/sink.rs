@@ -1,4 +1,4 @@
-//! Where finished records go: into a file, or straight to a view that shows them as they come.
+//! Where finished records go: into a file, into memory for a while, or straight to a view that shows them as they come.
 
 use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
@@ -7,6 +7,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::Output;
+use super::flight::Flight;
 use crate::formats::perfdata::{self, Features, Writer, encode};
 use crate::profile::{EventInfo, FrameId, Resolver, TaskId, ThreadId};
 use crate::symbols::SymbolOptions;
@@ -48,6 +49,7 @@ pub trait View {
 
 pub enum Sink {
     File(Writer),
+    Flight(Box<Flight>),
     Live(Live),
 }
 
@@ -69,9 +71,22 @@ impl Sink {
         if let Sink::File(writer) = self { Some(writer) } else { None }
     }
 
+    pub fn flight(&mut self) -> Option<&mut Flight> {
+        if let Sink::Flight(flight) = self { Some(flight) } else { None }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self, Sink::Live(_))
+    }
+
     /// A view needs only samples, which come through [`Live::take`].
     pub fn record(&mut self, record: &[u8]) -> io::Result<()> {
-        if let Sink::File(writer) = self { writer.record(record) } else { Ok(()) }
+        match self {
+            Sink::File(writer) => return writer.record(record),
+            Sink::Flight(flight) => flight.push(record),
+            Sink::Live(_) => {}
+        }
+        Ok(())
     }
 
     pub fn finish(&mut self, features: &Features) -> io::Result<()> {

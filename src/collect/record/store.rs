@@ -11,9 +11,10 @@ use super::last_chain::LastChain;
 use super::sink::{Sink, View};
 use super::used_symbols::UsedSymbols;
 use crate::base::arch::Arch;
-
+use crate::base::bytes::Words;
+use crate::formats::perfdata::extension::Wakeup;
 use crate::formats::perfdata::{
-    Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, context, encode,
+    Extension, Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, context, encode,
 };
 use crate::process::Processes;
 use crate::profile::{FrameId, Resolver, Side};
@@ -42,6 +43,8 @@ pub struct Store {
     /// Whether any code that is mapped may turn up in an instruction trace.
     pub is_tracing: bool,
     pub samples: u64,
+    /// How many samples and wake-ups have had their chains made.
+    chains: u64,
     size_limit: u64,
     resolver: Resolver,
     used_symbols: UsedSymbols,
@@ -61,7 +64,7 @@ impl Store {
         used_symbols: UsedSymbols,
         size_limit: Option<u64>,
     ) -> Store {
-        if sink.writer().is_some() {
+        if !sink.is_live() {
             resolver.keep_new_frames();
         }
         Store {
@@ -71,6 +74,7 @@ impl Store {
             leaves_unwinding: false,
             is_tracing: false,
             samples: 0,
+            chains: 0,
             size_limit: size_limit.unwrap_or(u64::MAX),
             resolver,
             awaits_kernel_symbols: true,
@@ -166,7 +170,7 @@ impl Store {
     pub fn restart(&mut self, writer: Writer) {
         self.resolver.processes.restart();
         self.last_noted = LastChain::default();
-        (self.samples, self.size_limit) = (0, u64::MAX);
+        (self.samples, self.chains, self.size_limit) = (0, 0, u64::MAX);
         self.sink = Sink::File(writer);
     }
 
@@ -184,13 +188,16 @@ impl Store {
         Ok(self.sink.record(raw.bytes)?)
     }
 
-    fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
+    /// Fills `self.chain`, and `self.record` with any failure. Returns false if the chain has only
+    /// what must stay hidden.
+    #[inline]
+    fn make_chain(&mut self, sample: &mut Sample) -> bool {
         let ChainOptions {
             steps_back,
             takes_callers_from_branches,
             hide_kernel,
-            embed_failures,
             begins_at_return,
+            ..
         } = self.chain_options;
         self.resolver.processes.thread(sample.pid, sample.tid);
         self.record.clear();
@@ -200,13 +207,13 @@ impl Store {
             chains::step_back(&mut self.chain, arch);
         }
         if takes_callers_from_branches {
-            chains::use_branches(&mut self.chain, &sample);
+            chains::use_branches(&mut self.chain, sample);
         }
         if let Some(user_chains) = &mut self.user_chains {
             user_chains.extend(
                 &mut self.chain,
-                self.samples,
-                &sample,
+                self.chains,
+                sample,
                 &self.resolver,
                 &mut self.record,
             );
@@ -214,17 +221,34 @@ impl Store {
         if begins_at_return && let [context::USER, first, ..] = &mut self.chain[..] {
             *first = sample.ip;
         }
-        if hide_kernel
-            && sample.mode.is_kernel()
-            && !chains::hide_kernel(&mut self.chain, &mut sample)
-        {
+        if hide_kernel && sample.mode.is_kernel() && !chains::hide_kernel(&mut self.chain, sample) {
+            return false;
+        }
+        self.note_used_symbols(sample);
+        self.chains += 1;
+        true
+    }
+
+    /// Writes `wakeup` with the chain of `sample`, which is its waker's.
+    pub fn add_wakeup(&mut self, wakeup: Wakeup, mut sample: Sample) -> Result<()> {
+        let was_counted = self.make_chain(&mut sample);
+        // The second pass numbers those that have a chain.
+        self.chains -= u64::from(was_counted && self.chain.is_empty());
+        let chain = Vec::from_iter(self.chain.iter().flat_map(|address| address.to_le_bytes()));
+        self.record.clear();
+        Extension::Wakeup(Wakeup { chain: Words::new(&chain), ..wakeup })
+            .append_to(&mut self.record);
+        Ok(self.sink.record(&self.record)?)
+    }
+
+    fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
+        if !self.make_chain(&mut sample) {
             return Ok(());
         }
-        self.note_used_symbols(&sample);
         if !self.record.is_empty() {
             self.sink.record(&self.record)?;
             let libraries = self.frames.iter().map(|&frame| self.resolver.origin(frame).library);
-            self.embedded_libraries.extend(libraries.filter(|_| embed_failures));
+            self.embedded_libraries.extend(libraries.filter(|_| self.chain_options.embed_failures));
         }
         self.samples += 1;
         if let Sink::Live(live) = &mut self.sink {
@@ -257,7 +281,7 @@ impl Store {
             self.read_kernel_symbols();
         }
         // A view needs every frame, and so does a failure's record. `used_symbols` needs each only once.
-        let chain = if self.sink.writer().is_some() && self.record.is_empty() {
+        let chain = if !self.sink.is_live() && self.record.is_empty() {
             self.last_noted.replace(self.resolver.versions(sample.pid), &self.chain)
         } else {
             &self.chain
@@ -265,7 +289,7 @@ impl Store {
         let addresses = || sample.frames_along(chain.iter().copied());
         self.frames.clear();
         self.resolver.extend(&mut self.frames, sample.pid, addresses());
-        if self.sink.writer().is_none() {
+        if self.sink.is_live() {
             return;
         }
         for (&frame, (address, in_kernel)) in self.frames.iter().zip(addresses()) {
@@ -281,11 +305,16 @@ impl Store {
 
     /// Puts all that a reader needs for the samples so far in the file, along with `features`.
     pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
-        let Sink::File(writer) = &mut self.sink else { return Ok(()) };
+        if self.sink.is_live() {
+            return Ok(());
+        }
         // An address that is in no file may have got a name since.
         self.last_noted = LastChain::default();
         self.used_symbols.add_new(&mut self.resolver, &mut features);
-        Ok(writer.checkpoint(&features)?)
+        if let Sink::File(writer) = &mut self.sink {
+            writer.checkpoint(&features)?;
+        }
+        Ok(())
     }
 
     /// Adds the sections about binaries to `features`.

@@ -138,6 +138,23 @@ pub fn append_with_less_stack(
     out.extend_from_slice(count);
 }
 
+/// A copy of `raw` that says it happened at `time`.
+pub fn retimed(out: &mut Vec<u8>, raw: &RawRecord, time: u64) {
+    raw.bytes.clone_into(out);
+    let words =
+        |fields: SampleType| 8 * (raw.attr.sample_type & fields).bits().count_ones() as usize;
+    let at = match raw.header.kind {
+        kind::SAMPLE => {
+            RecordHeader::SIZE + words(SampleType::IDENTIFIER | SampleType::IP | SampleType::TID)
+        }
+        kind::EXTENSION => RecordHeader::SIZE + 8,
+        _ => out.len().saturating_sub(words(SampleId::fields(raw.attr) - SampleType::TID)),
+    };
+    if let Some(field) = out.get_mut(at..at + 8) {
+        field.copy_from_slice(&time.to_le_bytes());
+    }
+}
+
 pub fn unwinding_result(out: &mut Vec<u8>, result: &UnwindingResult) {
     let UnwindingResult { registers, stack, .. } = result;
     record(out, kind::UNWINDING_RESULT, 0, |out| {

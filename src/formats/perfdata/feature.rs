@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use bstr::BString;
 use prost::Message;
 
-use super::{CpuMode, FileSymbols, RecordHeader, encode, kind};
+use super::{CpuMode, FileSymbols, RawRecord, RecordHeader, encode, kind};
 use crate::base::build_id::BuildId;
 use crate::base::bytes::{Bytes, Cursor, Put, Truncated, Words, until_nul};
 use crate::base::text;
@@ -56,16 +56,13 @@ impl fmt::Display for Feature {
     }
 }
 
-/// Begins the body of a record that carries a piece of a feature section.
-pub(super) const CHECKPOINT_MAGIC: &[u8; 4] = b"ckpt";
-
 /// The feature number of the record that ends a checkpoint.
 pub(super) const CHECKPOINT_END: Feature = Feature(0);
 
 /// Carries `piece` of a feature inside the data section, for a file that is never finished.
 pub(super) fn checkpoint(out: &mut Vec<u8>, feature: Feature, piece: &[u8]) {
-    encode::record(out, kind::CHECKPOINT, 0, |out| {
-        out.extend_from_slice(CHECKPOINT_MAGIC);
+    encode::record(out, kind::EXTENSION, 0, |out| {
+        out.extend_from_slice(RawRecord::CHECKPOINT_MAGIC);
         out.put_u32(feature.0.into());
         out.put_u64(piece.len() as u64);
         out.put_padded(piece, 8);

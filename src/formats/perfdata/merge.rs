@@ -51,11 +51,8 @@ pub fn merge(
         }
         input.visit(|record| match record.header.kind {
             // These describe the input file, not the profiled program.
-            kind::FINISHED_ROUND
-            | kind::CHECKPOINT
-            | kind::ATTR
-            | kind::FEATURE
-            | kind::BUILD_ID => Ok(()),
+            kind::FINISHED_ROUND | kind::ATTR | kind::FEATURE | kind::BUILD_ID => Ok(()),
+            _ if record.is_checkpoint() => Ok(()),
             kind::PERF_TRACING_DATA if input.header.is_pipe() => Ok(()),
             _ if !keep(record)? => Ok(()),
             kind::MMAP | kind::MMAP2 if !renames.is_empty() => {
@@ -211,6 +208,11 @@ fn merge_meta(inputs: &[&Recording]) -> MetaInfo {
     if inputs.iter().any(|it| it.meta.get(StoppedBy::KEY) != meta.get(StoppedBy::KEY)) {
         meta.set(StoppedBy::KEY, StoppedBy::Request.name());
     }
+    for key in [super::extension::SECTIONS_KEY, super::extension::WAKERS_KEY] {
+        if inputs.iter().any(|it| it.meta.is_true(key)) {
+            meta.set(key, true);
+        }
+    }
     merge_times(inputs, &mut meta);
     meta
 }
@@ -235,6 +237,8 @@ fn merge_times(inputs: &[&Recording], meta: &mut MetaInfo) {
     meta.set("start_time", start);
     meta.set("end_time", end);
     meta.set("paused", pauses.join(","));
+    let readings = Vec::from_iter(inputs.iter().filter_map(|it| it.meta.get("boot_times")));
+    meta.set("boot_times", readings.join(","));
 }
 
 fn combine<T>(

@@ -8,6 +8,7 @@
 pub mod api;
 mod attr;
 pub mod encode;
+pub mod extension;
 mod feature;
 mod files;
 mod group_samples;
@@ -25,6 +26,7 @@ mod timeline;
 mod writer;
 
 pub use attr::{Attr, AttrFlags, Event, ReadFormat, SampleType, event_type};
+pub use extension::Extension;
 pub use feature::{BuildIdEntry, Feature, Features, MetaInfo};
 pub use files::{FileKind, FileSymbols, RecordedSymbol, numbered_path};
 pub use header::{Header, Section};

@@ -153,10 +153,9 @@ impl Recording {
         let mut budget = MemoryBudget::for_file(self.source.len());
         while let Some(record) = records.next()? {
             let mut body = Cursor(record.body());
-            if matches!(
-                record.header.kind,
-                kind::ATTR | kind::FEATURE | kind::BUILD_ID | kind::CHECKPOINT
-            ) {
+            if matches!(record.header.kind, kind::ATTR | kind::FEATURE | kind::BUILD_ID)
+                || record.is_checkpoint()
+            {
                 budget.reserve(record.bytes.len())?;
             }
             match record.header.kind {
@@ -178,7 +177,8 @@ impl Recording {
                     budget.reserve(data.len())?;
                     sections.insert(Feature::TRACING_DATA, data.to_vec());
                 }
-                kind::CHECKPOINT if body.array()? == *feature::CHECKPOINT_MAGIC => {
+                _ if record.is_checkpoint() => {
+                    let _magic = body.u32()?;
                     match Feature(body.u32()? as u8) {
                         // A checkpoint's pieces count only once they are all there.
                         feature::CHECKPOINT_END => {

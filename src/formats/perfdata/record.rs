@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::{
-    Attr, AttrFlags, CpuMode, FileKind, RecordHeader, Registers, Sample, SampleType, StackCopy,
-    kind,
+    Attr, AttrFlags, CpuMode, Extension, FileKind, RecordHeader, Registers, Sample, SampleType,
+    StackCopy, kind,
 };
 use crate::base::build_id::BuildId;
 use crate::base::bytes::{Cursor, Truncated, Words, until_nul};
@@ -40,6 +40,8 @@ pub enum Record<'a> {
     /// `other` is the process and thread on the other side, in a system-wide recording.
     Switch {
         is_out: bool,
+        /// Whether it left though it could have run on. Kernels before 4.17 do not say.
+        is_preempted: bool,
         other: Option<(u32, u32)>,
     },
     Aux {
@@ -77,6 +79,7 @@ pub enum Record<'a> {
     UnwindingResult(UnwindingResult<'a>),
     TracingData(&'a [u8]),
     Debug(&'a [u8]),
+    Extension(Extension<'a>),
     Other,
 }
 
@@ -179,6 +182,21 @@ impl SampleId {
 }
 
 impl<'a> RawRecord<'a> {
+    /// Begins the body of a record that carries a piece of a feature section.
+    pub(super) const CHECKPOINT_MAGIC: &'static [u8; 4] = b"ckpt";
+
+    /// The records that lie one after another in `bytes`, all laid out as `attr` says.
+    pub fn all(mut bytes: &'a [u8], attr: &'a Attr) -> impl Iterator<Item = RawRecord<'a>> {
+        std::iter::from_fn(move || {
+            let header = RecordHeader::parse(bytes).ok()?;
+            Some(RawRecord::alone(header, bytes.split_off(..header.size as usize)?, attr))
+        })
+    }
+
+    pub fn is_checkpoint(&self) -> bool {
+        self.header.kind == kind::EXTENSION && self.body().starts_with(Self::CHECKPOINT_MAGIC)
+    }
+
     /// A record without a file offset or event index, such as one in a ring buffer.
     pub fn alone(header: RecordHeader, bytes: &'a [u8], attr: &'a Attr) -> RawRecord<'a> {
         RawRecord { header, bytes, event: 0, attr, offset: 0 }
@@ -213,6 +231,9 @@ impl<'a> RawRecord<'a> {
                 let before = present & (SampleType::IDENTIFIER | SampleType::IP | SampleType::TID);
                 Words::new(self.body()).get(before.bits().count_ones() as usize).unwrap_or(0)
             }
+            kind::EXTENSION => {
+                Extension::parse(Cursor(self.body())).ok().flatten().map_or(0, |it| it.time())
+            }
             kind::SAMPLE | kind::FIRST_OF_PERF.. => 0,
             _ => SampleId::parse(self.attr, self.body()).map_or(0, |id| id.time),
         }
@@ -225,6 +246,7 @@ impl<'a> RawRecord<'a> {
     #[inline]
     fn parse_fields(&self) -> Result<Record<'a>, Truncated> {
         const SWITCH_OUT: u16 = 1 << 13;
+        const SWITCH_OUT_PREEMPT: u16 = 1 << 14;
         let RecordHeader { kind, misc, .. } = self.header;
         let mut f = Cursor(self.body());
         Ok(match kind {
@@ -234,10 +256,12 @@ impl<'a> RawRecord<'a> {
             kind::FORK => Record::Fork(Task::parse(f)?),
             kind::EXIT => Record::Exit(Task::parse(f)?),
             kind::LOST => Record::Lost { id: f.u64()?, count: f.u64()? },
-            kind::SWITCH => Record::Switch { is_out: misc & SWITCH_OUT != 0, other: None },
-            kind::SWITCH_CPU_WIDE => {
-                Record::Switch { is_out: misc & SWITCH_OUT != 0, other: Some((f.u32()?, f.u32()?)) }
-            }
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => Record::Switch {
+                is_out: misc & SWITCH_OUT != 0,
+                is_preempted: misc & SWITCH_OUT_PREEMPT != 0,
+                other: if kind == kind::SWITCH { None } else { Some((f.u32()?, f.u32()?)) },
+            },
+            kind::EXTENSION => Extension::parse(f)?.map_or(Record::Other, Record::Extension),
             kind::AUX => Record::Aux { offset: f.u64()?, size: f.u64()?, flags: f.u64()? },
             kind::AUXTRACE_INFO => Record::AuxTraceInfo(f.0),
             kind::AUXTRACE => {

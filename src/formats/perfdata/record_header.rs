@@ -17,8 +17,9 @@ pub mod kind {
 
     pub const FIRST_OF_PERF: u32 = 64;
     pub const ATTR: u32 = 64;
-    /// Linux perf retired this type, and like every other reader skips it by its size.
-    pub const CHECKPOINT: u32 = 65;
+    /// Our checkpoints, sections and wake-ups. Linux perf retired this type, and like every other
+    /// reader skips it by its size.
+    pub const EXTENSION: u32 = 65;
     pub const PERF_TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;

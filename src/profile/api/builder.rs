@@ -55,6 +55,18 @@ impl Profile {
         Ok(self)
     }
 
+    /// Keeps only the time within the sections called `name`, or an earlier name.
+    pub fn section(mut self, name: &str) -> Profile {
+        self.options.focus.sections.push(name.to_owned());
+        self
+    }
+
+    /// Keeps only the time within the `count` slowest sections.
+    pub fn slowest(mut self, count: usize) -> Profile {
+        self.options.focus.slowest = Some(count);
+        self
+    }
+
     /// Keeps only the samples of one event, such as `cpu-clock:u`.
     pub fn event(mut self, name: &str) -> Profile {
         self.options.event = Some(name.to_owned());

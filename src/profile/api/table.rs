@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::base::error::Error;
-use crate::profile::{
-    self, Aggregate, Depth, Detail, Event, Grouping, Key, Profile, Totals, Unit, Value,
-};
+use crate::profile::{self, Aggregate, Depth, Event, Grouping, Key, Profile, Totals, Unit, Value};
 
 impl Profile {
     /// Sums the samples of the first event that has any, into a row for each value of `keys`.
@@ -27,9 +25,7 @@ impl Profile {
         if keys.iter().any(|key| key.needs_branches()) {
             profile.options.depth = Depth::Branches;
         }
-        if keys.iter().any(|key| key.needs_lines()) {
-            profile.options.require(Detail::Lines);
-        }
+        profile.options.sort_by(keys, Key::SLICE);
         let (depth, only) = (profile.options.depth, &profile.options.take_row_filter());
         let totals @ Totals { tables, sums } = &Totals::read(&profile).map_err(Error::classify)?;
         let event = totals.events().chain(tables.shown_events.iter().copied()).next();

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use crate::profile::filter::Filter;
+use crate::profile::labels::Labeller;
 use crate::profile::options::{Depth, Options};
 use crate::profile::resolver::Resolver;
-use crate::profile::sample::{Details, Site};
-use crate::profile::stacks::StackId;
-use crate::profile::tables::{FrameId, ThreadId};
+use crate::profile::sample::{Details, RawSample, Site};
+use crate::profile::tables::FrameId;
 use crate::profile::threads::Threads;
+use crate::profile::wait::Waker;
 use crate::symbols::Mapping;
 
 pub trait Source {
@@ -19,22 +20,30 @@ pub trait Source {
 #[derive(Clone, Copy)]
 pub enum Step {
     Sample(RawSample),
-    Switch { tid: u32, time: u64, is_on: bool },
-    Exit { tid: u32, time: u64 },
+    Switch {
+        tid: u32,
+        time: u64,
+        switch: Switch,
+    },
+    /// With `Options::thread_states`. It comes again once the waker's stack is known.
+    Wakeup {
+        tid: u32,
+        waker: Waker,
+    },
+    /// The thread's next or present wait is uninterruptible.
+    Uninterruptible {
+        tid: u32,
+    },
+    Exit {
+        tid: u32,
+        time: u64,
+    },
 }
 
-/// A sample that has been neither weighed nor rewritten.
-#[derive(Clone, Copy)]
-pub struct RawSample {
-    /// An index into its input's events.
-    pub event: usize,
-    pub thread: ThreadId,
-    pub time: u64,
-    pub weight: u64,
-    pub cpu: Option<u32>,
-    /// Empty if the filters drop it. It still shows that its thread was running.
-    pub stack: StackId,
-    pub is_off_cpu: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switch {
+    In { cpu: Option<u32> },
+    Out { is_preempted: bool },
 }
 
 /// What is wanted of an event's samples.
@@ -54,6 +63,9 @@ pub struct Context {
     pub interests: Vec<Interest>,
     pub depth: Depth,
     pub keep_records: bool,
+    pub keep_fields: bool,
+    pub wants_wakers: bool,
+    pub labeller: Option<Labeller>,
     pub details: Details,
     pub recorded_samples: u64,
     pub lost_samples: u64,
@@ -69,6 +81,12 @@ impl Context {
             interests: Vec::new(),
             depth,
             keep_records: options.keep_records,
+            keep_fields: options.keep_records
+                || options.keep_fields
+                || options.has_thread_states()
+                || !options.labels.fields.is_empty(),
+            wants_wakers: options.has_thread_states(),
+            labeller: None,
             details: Details::default(),
             recorded_samples: 0,
             lost_samples: 0,

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::context::{Context, Source};
 use super::heap::{Heap, HeapSource};
 use super::recording::{self, RecordingSource};
+use super::sections::Survey;
 use super::trace::{self, TraceSource};
 use crate::base::bytes::Bytes;
 use crate::formats::perfdata::{self, Recording, SampleType};
@@ -60,8 +61,10 @@ impl File {
         resolver: &mut Resolver,
     ) -> Result<(Metadata, Option<Rc<Heap>>)> {
         let (mut metadata, name) = (self.metadata.clone(), &self.metadata.name);
-        let (needs_cpus, needs_branches) =
-            (!options.filter.cpus.is_everything(), options.depth == Depth::Branches);
+        let (needs_cpus, needs_branches) = (
+            !options.filter.cpus.is_everything() || options.labels.cpu,
+            options.depth == Depth::Branches,
+        );
         let mut heap = None;
         if let Some(recording) = self.recording() {
             resolver.prepare_for(recording).with_context(|| format!("cannot read {name}"))?;
@@ -91,6 +94,21 @@ impl File {
         }
         ensure!(heap.is_some() || !options.heap.is_explicit(), "{name} is not a heap recording");
         Ok((metadata, heap))
+    }
+
+    /// When it began, or failing that when its first sample was taken.
+    pub(in crate::profile) fn start_time(&self) -> Result<u64> {
+        let time = match (self.metadata.start_time(), &self.contents) {
+            (Some(time), _) => Ok(Some(time)),
+            (_, Contents::Recording(recording)) => recording::first_time(recording),
+            (_, Contents::Trace(bytes)) => trace::first_time(bytes),
+        };
+        Ok(time.with_context(|| format!("cannot read {}", self.metadata.name))?.unwrap_or(0))
+    }
+
+    pub(in crate::profile) fn survey(&self, context: &mut Context) -> Result<Survey> {
+        let pauses = self.metadata.pauses().into_iter().collect();
+        self.recording().map_or(Ok(Survey::default()), |it| Survey::read(it, &pauses, context))
     }
 
     pub(in crate::profile) fn source(

@@ -5,7 +5,9 @@ mod context;
 mod file;
 pub mod heap;
 mod recording;
+mod sections;
 mod trace;
+mod wakeups;
 
-pub use context::{Context, Interest, RawSample, Source, Step};
+pub use context::{Context, Interest, Source, Step, Switch};
 pub use file::File;

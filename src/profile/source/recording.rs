@@ -6,16 +6,17 @@ use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 
 use super::callchain::CallChains;
-use super::context::{Context, Interest, RawSample, Source, Step};
+use super::context::{Context, Interest, Source, Step, Switch};
+use super::wakeups::Wakeups;
 use crate::base::arch::Arch;
 use crate::events::TracingData;
 use crate::formats::perfdata::{
-    self, Counters, Feature, Record, Recording, SampleType, Timeline, event_type, kind,
+    self, Counters, Extension, Feature, Record, Recording, SampleType, Timeline, event_type, kind,
 };
 use crate::profile::metadata::{EventInfo, Metadata, event_name};
 use crate::profile::options::Depth;
 use crate::profile::resolver::Side;
-use crate::profile::sample::UnwindFailure;
+use crate::profile::sample::{RawSample, UnwindFailure};
 use crate::profile::stacks::StackId;
 
 pub fn metadata(recording: &Recording) -> Result<Metadata> {
@@ -59,6 +60,16 @@ fn tracing_data(recording: &Recording) -> Result<Option<TracingData>> {
     Ok(None)
 }
 
+pub fn first_time(recording: &Recording) -> Result<Option<u64>> {
+    let mut records = recording.timeline();
+    while let Some(raw) = records.next()? {
+        if raw.header.kind == kind::SAMPLE {
+            return Ok(Some(raw.time()));
+        }
+    }
+    Ok(None)
+}
+
 pub struct RecordingSource {
     records: Timeline,
     name: String,
@@ -67,6 +78,7 @@ pub struct RecordingSource {
     has_cpu: bool,
     is_from_linux_perf: bool,
     chains: CallChains,
+    wakeups: Wakeups,
     counts: Counts,
     /// Of the next sample.
     failure: Option<UnwindFailure>,
@@ -88,6 +100,7 @@ impl RecordingSource {
             has_cpu: events().all(|attr| attr.sample_type.contains(SampleType::CPU)),
             is_from_linux_perf: recording.is_from_linux_perf(),
             chains: CallChains::new(recording, context),
+            wakeups: Wakeups::default(),
             counts: Counts::new(recording),
             failure: None,
             branches: VecDeque::new(),
@@ -133,7 +146,11 @@ impl Source for RecordingSource {
             let cannot_read = || format!("cannot read {}", self.name);
             let Some(raw) = self.records.next().with_context(cannot_read)? else { return Ok(None) };
             if raw.header.kind != kind::SAMPLE {
-                match follow(&raw, self.is_from_linux_perf, &mut self.failure, context)? {
+                let step = match raw.header.kind {
+                    kind::EXTENSION => extend(&raw, &mut self.wakeups, &mut self.chains, context),
+                    _ => follow(&raw, self.is_from_linux_perf, &mut self.failure, context),
+                };
+                match step? {
                     None => continue,
                     step => return Ok(step),
                 }
@@ -175,7 +192,7 @@ impl Source for RecordingSource {
             }
             let frames = self.chains.frames(record, resolver);
             sample.stack = resolver.tables.stacks.intern(frames);
-            if context.keep_records || self.keep_raw {
+            if context.keep_fields || self.keep_raw {
                 record.raw.clone_into(&mut context.details.raw);
             }
             if context.keep_records {
@@ -198,9 +215,11 @@ fn follow(
     let record = raw.parse()?;
     context.threads.apply(&record, &mut context.resolver);
     match record {
-        Record::Switch { is_out, .. } => {
+        Record::Switch { is_out, is_preempted, .. } => {
             let id = raw.sample_id()?;
-            return Ok(Some(Step::Switch { tid: id.tid, time: id.time, is_on: !is_out }));
+            let cpu = raw.attr.sample_type.contains(SampleType::CPU).then_some(id.cpu);
+            let switch = if is_out { Switch::Out { is_preempted } } else { Switch::In { cpu } };
+            return Ok(Some(Step::Switch { tid: id.tid, time: id.time, switch }));
         }
         Record::Exit(task) => {
             // A thread is sampled for a while after its exit record, and Linux perf still names it.
@@ -216,6 +235,24 @@ fn follow(
         _ => context.resolver.apply(&record),
     }
     Ok(None)
+}
+
+/// Takes in a record of our own.
+#[inline(never)]
+fn extend(
+    raw: &perfdata::RawRecord,
+    wakeups: &mut Wakeups,
+    chains: &mut CallChains,
+    context: &mut Context,
+) -> Result<Option<Step>> {
+    Ok(match raw.parse()? {
+        _ if !context.wants_wakers => None,
+        Record::Extension(Extension::Wakeup(it)) => wakeups.resolve(&it, chains, context),
+        Record::Extension(Extension::Uninterruptible { tid, .. }) => {
+            Some(Step::Uninterruptible { tid })
+        }
+        _ => None,
+    })
 }
 
 /// Turns the running totals of `--add-counter` into what each sample adds.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::context::{Context, RawSample, Source, Step};
+use super::context::{Context, Source, Step, Switch};
 use crate::base::bytes::Bytes;
 use crate::base::text;
 use crate::formats::perfdata::FileKind;
@@ -10,6 +10,7 @@ use crate::formats::trace::{self, Record};
 use crate::profile::metadata::{EventInfo, Metadata};
 use crate::profile::options::Depth;
 use crate::profile::resolver::{Origin, Resolver};
+use crate::profile::sample::RawSample;
 use crate::profile::stacks::StackId;
 use crate::profile::tables::{Frame, FrameId, SymbolId};
 use crate::symbols::LibraryId;
@@ -29,6 +30,15 @@ pub fn metadata(bytes: &Bytes) -> Result<Metadata> {
         metadata.events.push(EventInfo::new("unknown".into(), None));
     }
     Ok(metadata)
+}
+
+pub fn first_time(bytes: &Bytes) -> Result<Option<u64>> {
+    for record in trace::Reader::new(bytes)? {
+        if let Record::Sample(sample) = record? {
+            return Ok(Some(sample.time));
+        }
+    }
+    Ok(None)
 }
 
 pub struct TraceSource {
@@ -112,7 +122,11 @@ impl Source for TraceSource {
                     return Ok(Some(Step::Sample(sample)));
                 }
                 Record::Switch(trace::Switch { is_on, time, tid }) => {
-                    return Ok(Some(Step::Switch { tid, time, is_on }));
+                    let switch = match is_on {
+                        true => Switch::In { cpu: None },
+                        false => Switch::Out { is_preempted: false },
+                    };
+                    return Ok(Some(Step::Switch { tid, time, switch }));
                 }
                 Record::Totals(totals) => {
                     context.lost_samples = context.lost_samples.saturating_add(totals.lost);

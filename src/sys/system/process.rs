@@ -62,6 +62,12 @@ pub fn inherited_file(fd: i32) -> io::Result<File> {
     }
 }
 
+/// Whether our pids differ from those in the fields of tracepoints.
+pub fn is_in_pid_namespace() -> bool {
+    const OUTERMOST: &str = "pid:[4026531836]";
+    std::fs::read_link("/proc/self/ns/pid").is_ok_and(|it| it.as_os_str() != OUTERMOST)
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::fd::IntoRawFd;

@@ -11,7 +11,7 @@ use super::statistics::{FALSE_ROWS, FALSE_TOTALS};
 use super::{Cause, Comparison, Config, Row, Section};
 use crate::base::intern::Handle;
 use crate::profile::{
-    Aggregate, Depth, Detail, EventId, Grouping, Key, Name, Profile, RowId, Totals, UnknownName,
+    Aggregate, Depth, EventId, Grouping, Key, Name, Profile, RowId, Totals, UnknownName,
 };
 
 impl<'a> Comparison<'a> {
@@ -24,9 +24,7 @@ impl<'a> Comparison<'a> {
         let options = &mut profile.options;
         // An address means nothing in another build.
         options.naming.unknown = UnknownName::Word;
-        if config.keys.iter().any(|key| key.needs_lines()) {
-            options.require(Detail::Lines);
-        }
+        options.sort_by(&config.keys, Key::SLICE);
         options.depth = Depth::Stack;
         let mut only = options.take_row_filter();
         let mut totals = Totals::read(&profile)?;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
+use super::extension;
 use super::line::Line;
 use crate::base::arch::Arch;
 use crate::base::bytes::{Cursor, Words};
@@ -62,7 +63,11 @@ fn record_name(number: u32) -> Option<&'static str> {
 
 pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut Vec<u8>) -> Result<()> {
     let header = raw.header;
-    match record_name(header.kind) {
+    let name = match record {
+        Record::Extension(extension) => Some(extension::name(extension)),
+        _ => record_name(header.kind),
+    };
+    match name {
         Some(name) => _ = out.text("record ", name),
         None => write!(out, "record unknown({})", header.kind)?,
     }
@@ -84,7 +89,7 @@ pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut Vec<
         }
         Record::Lost { id, count } => writeln!(out, "  id {id}, lost {count}")?,
         Record::Switch { other: None, .. } => {}
-        Record::Switch { is_out, other: Some((pid, tid)) } => {
+        Record::Switch { is_out, other: Some((pid, tid)), .. } => {
             writeln!(out, "  {0}_pid {pid}, {0}_tid {tid}", if is_out { "next" } else { "prev" })?;
         }
         Record::Aux { offset, size, flags } => {
@@ -125,6 +130,7 @@ pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut Vec<
         }
         Record::UnwindingResult(ref result) => print_unwinding_result(result, arch, out)?,
         Record::TracingData(data) => print_tracing_data(&TracingData::parse(data)?, out)?,
+        Record::Extension(ref it) => extension::print(it, out)?,
         Record::Debug(message) => out.text("  s ", message).end_line(),
     }
     if header.kind < kind::FIRST_OF_PERF {

@@ -1,6 +1,7 @@
 //! `dump`: everything in a recording, field by field.
 
 mod attr;
+mod extension;
 mod features;
 mod fields;
 mod line;

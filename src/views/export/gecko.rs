@@ -14,7 +14,7 @@ use crate::base::intern::{Handle, Interner, handle};
 use crate::base::json::{self, stream};
 use crate::base::values;
 use crate::profile::{
-    FunctionId, Gaps, Profile, StackId, Tables, TaskId, Thread, ThreadId, UnknownName,
+    FunctionId, Gaps, Profile, Section, StackId, Tables, TaskId, Thread, ThreadId, UnknownName,
 };
 
 #[derive(clap::Args)]
@@ -36,9 +36,13 @@ enum Category {
     Dex,
     Oat,
     OffCpu,
-    // The viewer needs a grey one at 6, which no frame has.
-    Jit = 7,
+    /// Of markers. The viewer needs a grey one.
+    Other,
+    Jit,
 }
+
+/// The phase of a marker that has both its ends.
+const INTERVAL: u8 = 1;
 
 /// The name and colour of each [`Category`].
 const CATEGORIES: [(&str, &str); 8] = [
@@ -94,6 +98,7 @@ impl Exporter for Gecko {
 
     fn write(self, mut profile: Profile, out: &mut dyn Write) -> Result<()> {
         profile.options.naming.unknown = UnknownName::Address;
+        profile.options.keep_sections = !self.percpu_samples;
         // By input, and tid or CPU.
         let mut keys: Interner<Row, (usize, TaskId)> = Interner::default();
         let (mut ticks, mut gaps) = (Vec::new(), Gaps::new(self.remove_gaps));
@@ -119,9 +124,30 @@ impl Exporter for Gecko {
         });
         gaps.tell_of_drops();
         ticks.sort_by_key(|&(track, _)| track);
-        let threads = ticks.chunk_by(|a, b| a.0 == b.0).map(|ticks| {
-            let id = keys[ticks[0].0].1.raw();
-            Track::new(id, ticks, self.percpu_samples, tables).into_thread(tables)
+        let mut sections: FxHashMap<Row, Vec<&Section>> = FxHashMap::default();
+        for (number, input) in tables.inputs.iter().enumerate().filter(|_| !self.percpu_samples) {
+            for section in &input.sections {
+                sections
+                    .entry(keys.intern((number, tables[section.thread].tid)))
+                    .or_default()
+                    .push(section);
+            }
+        }
+        let mut rest = &ticks[..];
+        let threads = keys.iter().filter_map(|(key, (_, id))| {
+            let ticks = rest.split_off(..rest.partition_point(|it| it.0 == key))?;
+            let sections = sections.remove(&key).unwrap_or_default();
+            let owners = ticks.iter().map(|it| it.1.thread);
+            let owner = || sections.first().map(|it| it.thread);
+            let [first, last] =
+                [owners.clone().next(), { owners }.next_back()].map(|it| it.or_else(owner));
+            let (name, pid) = match self.percpu_samples {
+                true => (format!("Cpu {id}"), first.and(Some(id.raw()))?),
+                false => (tables[last?].name.to_string(), tables[first?].pid.raw()),
+            };
+            let mut track = Track { name, pid, tid: id.raw(), ..Track::default() };
+            track.add(ticks, self.percpu_samples, tables);
+            Some(track.into_thread(&sections, tables))
         });
         let head = json!({"libs": [], "pausedRanges": [], "processes": [], "meta": meta(tables)});
         Ok(json::write_line(&Document { head, threads: stream(threads) }, out)?)
@@ -132,9 +158,16 @@ fn meta(tables: &Tables) -> Value {
     let metadata = &tables.inputs[0].metadata;
     let category =
         |(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]});
+    let schema = tables.inputs.iter().any(|it| !it.sections.is_empty()).then(|| {
+        json!({
+            "name": "Section", "display": ["marker-chart", "marker-table", "timeline-overview"],
+            "chartLabel": "{marker.data.title}", "tableLabel": "{marker.data.title}",
+            "data": [{"key": "title", "label": "Title", "format": "string", "searchable": true}],
+        })
+    });
     json!({
         "version": 24, "interval": 1, "processType": 0, "stackwalk": 1, "debug": 0, "gcpoison": 0,
-        "asyncstack": 1, "presymbolicated": true, "markerSchema": [], "shutdownTime": null,
+        "asyncstack": 1, "presymbolicated": true, "markerSchema": Vec::from_iter(schema), "shutdownTime": null,
         "startTime": metadata.timestamp().unwrap_or(0).saturating_mul(1000),
         "product": metadata.cmdline.as_ref().map(|it| it.to_str_lossy()).unwrap_or_default(),
         "abi": metadata.machine.as_deref().unwrap_or_default(),
@@ -188,20 +221,12 @@ fn table<R>(columns: &str, rows: impl IntoIterator<Item = R>) -> Table<R> {
 }
 
 impl Track {
-    /// `ticks` is not empty.
-    fn new(id: u32, ticks: &[(Row, Tick)], is_per_cpu: bool, tables: &Tables) -> Track {
-        let [first, last] = [0, ticks.len() - 1].map(|index| &tables[ticks[index].1.thread]);
-        let (name, pid) = match is_per_cpu {
-            true => (format!("Cpu {id}"), id),
-            false => (last.name.to_string(), first.pid.raw()),
-        };
-        let mut track = Track { name, pid, tid: id, ..Track::default() };
+    fn add(&mut self, ticks: &[(Row, Tick)], is_per_cpu: bool, tables: &Tables) {
         for (_, tick) in ticks {
-            let stack = track.stack(is_per_cpu.then_some(tick.thread), tick.stack, tables);
-            track.samples.extend(stack.map(|stack| (tick.time, stack)));
+            let stack = self.stack(is_per_cpu.then_some(tick.thread), tick.stack, tables);
+            self.samples.extend(stack.map(|stack| (tick.time, stack)));
         }
-        track.samples.sort_by_key(|&(time, _)| time);
-        track
+        self.samples.sort_by_key(|&(time, _)| time);
     }
 
     fn stack(&mut self, root: Option<ThreadId>, mut id: StackId, tables: &Tables) -> Option<Row> {
@@ -225,7 +250,7 @@ impl Track {
         self.stacks.intern((caller, self.frames.intern(frame)))
     }
 
-    fn into_thread(self, tables: &Tables) -> GeckoThread {
+    fn into_thread(self, sections: &[&Section], tables: &Tables) -> GeckoThread {
         let describe = |(_, frame): (Row, &Frame)| match *frame {
             Frame::Function(id) => {
                 let (name, path) = (&tables[id].name, &tables[tables[id].module].path);
@@ -236,14 +261,26 @@ impl Track {
                 (format!("{name} tid {tid} (in {process_name} pid {pid})"), Category::User)
             }
         };
-        let (string_table, categories): (_, Vec<_>) = self.frames.iter().map(describe).unzip();
+        let (mut string_table, categories): (Vec<_>, Vec<_>) =
+            self.frames.iter().map(describe).unzip();
+        let mut names = FxHashMap::default();
+        let marker = |it: &&Section| {
+            let name = *names.entry(it.name.clone()).or_insert_with(|| {
+                string_table.push(it.name.to_string());
+                string_table.len() - 1
+            });
+            let [start, end] = [it.time.start, it.time.end].map(|time| time as f64 / 1e6);
+            let data = json!({"type": "Section", "title": it.title});
+            json!([name, start, end, INTERVAL, Category::Other as u8, data])
+        };
+        let markers = Vec::from_iter(sections.iter().map(marker));
         let frame =
             |(text, category)| json!([text, false, 0, null, null, null, null, category as u8, 0]);
         GeckoThread {
             head: json!({
                 "name": self.name, "pid": self.pid, "tid": self.tid,
                 "processType": "default", "registerTime": 0, "unregisterTime": null,
-                "markers": table("name startTime endTime phase category data", [0; 0]),
+                "markers": table("name startTime endTime phase category data", markers),
             }),
             samples: table(
                 "stack time responsiveness",

@@ -6,6 +6,7 @@ mod format;
 mod gecko;
 mod jsonl;
 mod perf_script;
+mod perfetto;
 mod pprof;
 mod speedscope;
 
@@ -23,6 +24,7 @@ pub static FORMATS: &[Format] = &[
     Format::of::<gecko::Gecko>(),
     Format::of::<jsonl::JsonLines>(),
     Format::of::<perf_script::PerfScript>(),
+    Format::of::<perfetto::Perfetto>(),
     Format::of::<pprof::Pprof>(),
     Format::of::<speedscope::Speedscope>(),
 ];

@@ -6,6 +6,8 @@ use crate::profile::{Depth, Key};
 #[derive(Clone)]
 pub struct Config {
     pub keys: Vec<Key>,
+    /// The nanoseconds in a row of [`Key::Time`].
+    pub time_slice: u64,
     /// Whether rows are the ends of branches, and not sampled addresses.
     pub show_branches: bool,
     /// Whether a function is also charged with what it calls.
@@ -42,6 +44,7 @@ impl Default for Config {
     fn default() -> Config {
         Config {
             keys: Key::DEFAULT.to_vec(),
+            time_slice: Key::SLICE,
             show_branches: false,
             show_children: false,
             graph: None,

@@ -76,6 +76,8 @@ fn row(index: usize, row: &Row, section: &Section, metadata: &Metadata, config: 
     let mut object = Json::from_iter(config.keys.iter().map(|&key| {
         let value = match row.key.value(key) {
             Value::Id(id) if id.reuses == 0 => id.id.into(),
+            Value::Number(number) => number.into(),
+            Value::Time(nanos) => (nanos as f64 / 1e9).into(),
             value => Json::from(value.to_string()),
         };
         (key.name(), value)

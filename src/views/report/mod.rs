@@ -13,7 +13,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::profile::{Depth, Detail, Profile, Sums};
+use crate::profile::{Depth, Profile, Sums};
 
 pub use config::{Config, Direction, Format};
 #[cfg(perf_events)]
@@ -25,9 +25,7 @@ use rows::{Rows, Section};
 pub fn report(mut profile: Profile, config: &Config, out: &mut dyn Write) -> Result<()> {
     let options = &mut profile.options;
     options.depth = config.depth();
-    if config.keys.iter().any(|key| key.needs_lines()) {
-        options.require(Detail::Lines);
-    }
+    options.sort_by(&config.keys, config.time_slice);
     let only = options.take_row_filter();
     let (mut reader, mut sums) = (profile.reader()?, Sums::default());
     while let Some(sample) = reader.next_sample()? {

@@ -27,7 +27,7 @@ impl Section<'_> {
         match self.unit {
             Unit::HeapBytes => ("Bytes", "bytes"),
             Unit::HeapBlocks => ("Blocks", "blocks"),
-            _ if metadata.has_off_cpu_time() => ("Time in ns", "ns"),
+            Unit::Nanoseconds if metadata.has_off_cpu_time() => ("Time in ns", "ns"),
             _ => ("Event count", "events"),
         }
     }
@@ -75,6 +75,9 @@ impl Rows {
         ranked.sort_unstable_by(|a, b| {
             a.0.cmp(&b.0).then_with(|| key(&a.1).compare(key(&b.1), &config.keys))
         });
+        if config.keys.first() == Some(&Key::Time) {
+            ranked.sort_by_key(|(_, id)| key(id).value(Key::Time));
+        }
         let shown: Vec<_> = ranked.into_iter().map(|(_, id)| id).take(config.max_rows).collect();
         if let Some(graphs) = &mut graphs {
             graphs.prepare(&shown, config.repeat_graphs || config.keys.contains(&Key::Address));

@@ -10,8 +10,8 @@ use super::rows::Rows;
 use crate::base::intern::{Handle, Memo};
 use crate::base::table::{Style, Table};
 use crate::profile::{
-    Details, EventId, EventInfo, FrameFilter, FrameId, Key, RowKey, Sample, Stacks, Sums, Tables,
-    ThreadId, Unit,
+    Details, EventId, EventInfo, FrameFilter, FrameId, Key, LabelsId, RowKey, Sample, Stacks, Sums,
+    Tables, ThreadId, Unit,
 };
 
 /// It has stacks of its own, so that they go when it does.
@@ -41,6 +41,7 @@ impl Snapshot {
             stack,
             cpu: None,
             is_off_cpu: false,
+            labels: LabelsId::NONE,
         };
         self.sums.add(&sample, &Details::default());
     }

@@ -46,7 +46,10 @@ fn a_time_range_holds_only_its_part_of_a_wait() {
     let dir = with(&file);
     dir.write("times", "GLOBAL_BEGIN 2000\nGLOBAL_END 2100\nGLOBAL_BEGIN 3000\nGLOBAL_END 3050");
     assert_eq!(own_weights(&dir, "--filter-file times"), weights([("stuck", 150)]));
-    assert_eq!(json(&dir.ok("export --format jsonl --filter-file times"))["time"], 2000);
+    let lines = dir.ok("export --format jsonl --filter-file times");
+    let parts =
+        lines.lines().map(json).map(|it| ["time", "weight"].map(|key| it[key].as_u64().unwrap()));
+    assert_eq!(Vec::from_iter(parts), [[2000, 100], [3000, 50]]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! As `adb shell` on a production phone, with the policy enforced.
 
+mod sections;
+
 use super::{Phone, STEPS, image};
 use crate::device::{Isa, User};
 use crate::harness::art::{self, METHODS};

@@ -80,9 +80,14 @@ impl Phone {
 
     /// Builds `tests/programs/SOURCE` for bionic, pushes it and gives its path.
     fn build(&self, source: &str) -> String {
+        self.build_with(source, "")
+    }
+
+    fn build_with(&self, source: &str, flags: &str) -> String {
         let (name, tests) =
             (source.trim_end_matches(".c"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests"));
-        let line = format!("-O2 -fomit-frame-pointer '{tests}/programs/{source}' -o {name}");
+        let line =
+            format!("-O2 -fomit-frame-pointer '{tests}/programs/{source}' {flags} -o {name}");
         self.host.exec(format!("{tests}/device/aosp/cc"), &line).ok();
         self.push(name);
         format!("{}/{name}", self.folder)

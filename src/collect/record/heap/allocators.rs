@@ -13,14 +13,13 @@ use bstr::ByteSlice;
 
 use super::calls::{FUNCTIONS, Probe, Signature};
 use crate::base::arch::Arch;
-use crate::base::bytes::{Bytes, until_nul};
 use crate::base::text;
-use crate::base::text::cat;
 use crate::collect::Targets;
+use crate::collect::loaded::{self, as_seen_by, open_elf};
 use crate::events::{EventType, Tracepoints};
 use crate::formats::perfdata::Mmap;
 use crate::symbols::binary::Elf;
-use crate::sys::{ProbeKind, Probes, procfs, system, tracefs};
+use crate::sys::{ProbeKind, Probes, system, tracefs};
 
 /// A binary that defines `malloc` and `free`.
 struct Allocator {
@@ -34,11 +33,6 @@ impl Allocator {
         let is_one = ["malloc", "free"].iter().all(|name| offset_of(&elf, name).is_some());
         is_one.then_some(Allocator { file: File::open(path).ok()?, elf })
     }
-}
-
-/// Opens only a regular file, as a process may have mapped a device.
-fn open_elf(path: &Path) -> Option<Elf> {
-    Elf::parse(Bytes::map_file(Some(path).filter(|path| path.is_file())?).ok()?).ok()
 }
 
 /// Where in the file to probe the function `name`.
@@ -85,7 +79,9 @@ impl Allocators {
             })?);
         }
         let mut candidates = match targets {
-            Targets::Running(_) => mapped_by(targets),
+            Targets::Running(_) => {
+                loaded::mapped_by(targets).into_iter().map(|it| it.path).collect()
+            }
             _ => program.map(loaded_by_command).unwrap_or_default(),
         };
         candidates.extend(system_libraries(arch));
@@ -160,47 +156,16 @@ impl Allocators {
     }
 }
 
-fn as_seen_by(pid: u32, path: &[u8]) -> PathBuf {
-    text::to_path(cat![format!("/proc/{}/root", procfs::live_thread(pid)), path])
-}
-
-/// The code that running processes have, even if it has since been replaced on disk.
-fn mapped_by(targets: &Targets) -> Vec<PathBuf> {
-    let (mut paths, mut seen) = (Vec::new(), BTreeSet::new());
-    for pid in targets.processes() {
-        let tid = procfs::live_thread(pid);
-        for map in procfs::maps(pid).unwrap_or_default() {
-            if map.is_executable() && map.inode != 0 && seen.insert((map.device, map.inode)) {
-                let exact = format!("/proc/{tid}/map_files/{:x}-{:x}", map.start, map.end);
-                let exact = Some(PathBuf::from(exact)).filter(|path| path.exists());
-                paths.push(exact.unwrap_or_else(|| as_seen_by(pid, &map.name)));
-            }
-        }
-    }
-    paths
-}
-
 fn loaded_by_command(program: &OsStr) -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    let path = if program.as_bytes().contains(&b'/') {
-        Some(program.into())
-    } else {
-        let folders = variable("PATH");
-        std::env::split_paths(&folders).map(|it| it.join(program)).find(|it| it.is_file())
-    };
-    let preloaded = variable("LD_PRELOAD");
+    let preloaded = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let preloaded = preloaded.as_bytes().split(|byte| b": ".contains(byte));
     let preloaded = preloaded.map(|path| OsStr::from_bytes(path).into());
-    path.into_iter().flat_map(with_c_library).chain(preloaded).collect()
+    loaded::find_program(program).into_iter().flat_map(with_c_library).chain(preloaded).collect()
 }
 
 /// `program`, its loader, which for musl is the C library, and the glibc beside that.
 fn with_c_library(program: PathBuf) -> Vec<PathBuf> {
-    let loader = open_elf(&program).and_then(|elf| {
-        let segment = elf.segments().iter().find(|it| it.kind == object::elf::PT_INTERP)?;
-        let name = elf.bytes().part(segment.offset, segment.file_size)?;
-        Path::new(OsStr::from_bytes(until_nul(&name))).canonicalize().ok()
-    });
+    let loader = loaded::loader_of(&program);
     let glibc = loader.as_ref().map(|loader| loader.with_file_name("libc.so.6"));
     [Some(program), loader, glibc].into_iter().flatten().collect()
 }

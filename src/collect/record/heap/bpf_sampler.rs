@@ -9,8 +9,8 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 
-use super::anchors::open_idle;
 use super::calls::{Convention, Probe, Signature};
+use crate::collect::record::anchors::open_idle;
 use crate::collect::{EventSet, OpenEvent};
 use crate::events::EventType;
 use crate::sys::PerfFd;

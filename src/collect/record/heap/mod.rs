@@ -6,7 +6,6 @@
 //! unwinds and writes those like any other samples.
 
 mod allocators;
-mod anchors;
 mod backpressure;
 mod bpf_sampler;
 mod calls;
@@ -19,7 +18,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Buffers;
+use super::{Buffers, SidebandRequest};
 use crate::collect::Targets;
 
 pub use marks::Triggers;
@@ -41,6 +40,8 @@ pub struct Config {
     /// How long the targets may be paused at a time, if they may.
     pub longest_pause: Option<Duration>,
     pub triggers: Triggers,
+    /// The end of each is a snapshot.
+    pub sections: SidebandRequest,
 }
 
 /// Nanoseconds by the clock of the records.

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 
 use super::allocators::Allocators;
-use super::anchors::Anchors;
 use super::backpressure::Backpressure;
 use super::bpf_sampler::{BpfSampler, ProgramHolders};
 use super::calls::{Convention, Probe};
@@ -19,12 +18,15 @@ use super::tracker::{BLOCK_FIELDS, HIT_FIELDS, Tracker};
 use super::{Config, now};
 use crate::base::arch::Arch;
 use crate::base::stopped_by::StoppedBy;
+use crate::collect::record::anchors::Anchors;
+use crate::collect::record::boot_clock::BootClock;
 use crate::collect::record::drain::Drain;
 use crate::collect::record::file::RecordFile;
 use crate::collect::record::preprocess::Preprocessor;
 use crate::collect::record::session::{CHECKPOINT_INTERVAL, LIVENESS_INTERVAL, explain_full_disk};
+use crate::collect::record::sideband::{CallProbes, RingLosses, Sideband};
 use crate::collect::record::summary::Summary;
-use crate::collect::record::{self, Buffers, CallGraph, Clock, Output, Sampling};
+use crate::collect::record::{self, Buffers, CallGraph, Clock, Output, Sampling, SidebandRequest};
 use crate::collect::{Event, EventSet, Group, Start, Targets};
 use crate::events::{EventSpec, EventType};
 use crate::formats::perfdata::heap::{GAPS_KEY, HeapRecord, INTERVAL_KEY};
@@ -55,14 +57,27 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
 
     let needs_anchors = !Feature::InheritedCounts.is_supported();
     let counts = if needs_anchors { SampleType::empty() } else { SampleType::READ };
-    let groups = groups(&allocators, arch, HIT_FIELDS | counts, config.stack_size);
+    let (call_probes, calls) =
+        CallProbes::add(&config.sections.functions, &[], &targets, program, arch)?.unzip();
+    // At a return the allocator's frames are gone, and the stack begins with the caller's.
+    let stack_size = |probe| (probe == Probe::Return).then_some(config.stack_size);
+    let allocator_probes =
+        allocators.events.iter().map(|(probe, event)| (event, stack_size(*probe)));
+    let section_probes =
+        call_probes.iter().flat_map(|it| &it.events).map(|it| (&it.spec.event, None));
+    let all_probes = Vec::from_iter(allocator_probes.chain(section_probes));
+    let groups = all_probes
+        .iter()
+        .map(|&(probe, stack)| group(probe, arch, HIT_FIELDS | counts, stack))
+        .collect();
     let start = if is_attached { Start::OnEnable } else { Start::OnExec };
     let events = EventSet::open(groups, &targets, start)?;
-    let attr = events.events().last().context("there are no probes")?.attr;
+    let attr =
+        events.events().take(allocators.events.len()).last().context("there are no probes")?.attr;
     let holders = bpf_sampler
         .map(|bpf_sampler| bpf_sampler.attach(&events, &allocators.events))
         .transpose()?;
-    let probes = allocators.events.iter().map(|(_, event)| event.clone());
+    let probes = all_probes.iter().map(|&(probe, _)| probe.clone());
     let anchors = needs_anchors.then(|| Anchors::new(probes.collect(), targets.processes()));
 
     let backpressure = config.longest_pause.map(Backpressure::new);
@@ -75,6 +90,7 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
         let threads = procfs::threads(pid).into_iter().filter(|&tid| procfs::is_alive(tid));
         threads.for_each(|tid| tracker.add_thread(pid, tid));
     }
+    tracker.sections = calls.map(|calls| (calls, RingLosses::default()));
     let late_reads = tracker.late_reads.clone();
     let online_cpus = system::online_cpus()?;
     let ring_pages = config.buffers.ring_pages.or(Some(ring_pages(online_cpus.len())));
@@ -82,12 +98,20 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     let drain = Drain::start_with(&events, &attr, buffers, Some(Box::new(tracker)))?;
 
     output.extra_meta.insert(INTERVAL_KEY.into(), config.sampling_interval.to_string());
-    let (mut file, preprocessor) = create_file(&output, attr, arch)?;
+    output.extra_meta.extend(config.sections.keys().map(|key| (key.into(), "true".into())));
+    let markers = SidebandRequest { functions: Vec::new(), ..config.sections };
+    let mut sampling = Sampling::new(Vec::new(), Clock::choose(None)?, true);
+    let markers = Sideband::start(&markers, &mut sampling, (&targets, program), arch)?;
+    let (mut file, preprocessor) = create_file(&output, sampling, attr, arch)?;
     let mut session = Session {
         events,
         holders,
         anchors,
         allocators,
+        call_probes,
+        markers,
+        began: 0,
+        boot_clock: BootClock::default(),
         targets,
         drain,
         preprocessor,
@@ -113,8 +137,13 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
         stopped?;
         session.note_snapshots(&marks)?;
         session.note(HeapRecord::Stop, ended)?;
+        session.markers.iter_mut().try_for_each(|it| it.stop(ended))?;
         session.drain.finish();
         while session.receive()? {}
+        session
+            .markers
+            .iter_mut()
+            .try_for_each(|it| it.settle(ended, &mut session.preprocessor))?;
         // Only now is it sure not to be paused.
         drop(workload);
         log::info!("Recorded for {:.6} seconds.", (ended - began) as f64 / 1e9);
@@ -123,34 +152,22 @@ pub fn run(config: Config, mut output: Output, signals: &Signals) -> Result<()> 
     finish().map_err(|error| explain_full_disk(error, Some(&output.path)))
 }
 
-/// The entry probes, then the return probes, so that the returns are enabled first.
-fn groups(
-    allocators: &Allocators,
-    arch: Arch,
-    sample_type: SampleType,
-    stack_size: u32,
-) -> Vec<Group> {
+/// With a `stack_size`, its hits become samples, and it also brings the mappings and threads.
+fn group(probe: &EventType, arch: Arch, sample_type: SampleType, stack_size: Option<u32>) -> Group {
     use AttrFlags as F;
-    let group = |(probe, event): &(Probe, EventType)| {
-        let (flags, sample_stack_user) = match probe {
-            Probe::Entry(_) | Probe::BareReturn => (F::empty(), 0),
-            // At a return the allocator's frames are gone, and the stack begins with the caller's.
-            Probe::Return => (F::MMAP | F::MMAP2 | F::COMM | F::TASK, stack_size),
-        };
-        let mut event = Event::from(EventSpec::from(event.clone()));
-        event.attr = Attr {
-            sample_period: 1,
-            sample_type,
-            read_format: ReadFormat::empty(),
-            flags: F::INHERIT | F::SAMPLE_ID_ALL | F::USE_CLOCKID | flags,
-            clockid: libc::CLOCK_MONOTONIC,
-            sample_regs_user: arch.sampled_registers(),
-            sample_stack_user,
-            ..event.attr
-        };
-        Group { events: vec![event], cpus: None }
+    let flags = stack_size.map_or(F::empty(), |_| F::MMAP | F::MMAP2 | F::COMM | F::TASK);
+    let mut event = Event::from(EventSpec::from(probe.clone()));
+    event.attr = Attr {
+        sample_period: 1,
+        sample_type,
+        read_format: ReadFormat::empty(),
+        flags: F::INHERIT | F::SAMPLE_ID_ALL | F::USE_CLOCKID | flags,
+        clockid: libc::CLOCK_MONOTONIC,
+        sample_regs_user: arch.sampled_registers(),
+        sample_stack_user: stack_size.unwrap_or(0),
+        ..event.attr
     };
-    allocators.events.iter().map(group).collect()
+    Group { events: vec![event], cpus: None }
 }
 
 /// A sampled block occupies a whole stack copy in its ring, and without BPF every block does. At
@@ -163,15 +180,18 @@ fn ring_pages(cpus: usize) -> usize {
 }
 
 /// The file lists one event, whose samples are blocks. `hits` is the attribute of the returns.
-fn create_file(output: &Output, hits: Attr, arch: Arch) -> Result<(RecordFile, Preprocessor)> {
+fn create_file(
+    output: &Output,
+    sampling: Sampling,
+    hits: Attr,
+    arch: Arch,
+) -> Result<(RecordFile, Preprocessor)> {
     const DUMMY: u64 = 9;
     let spec = EventSpec::from(EventType::new("heap-bytes", event_type::SOFTWARE, DUMMY));
     let attr =
         Attr { kind: event_type::SOFTWARE, config: DUMMY, sample_type: BLOCK_FIELDS, ..hits };
-    let sampling = Sampling {
-        call_graph: Some(CallGraph::Dwarf(hits.sample_stack_user)),
-        ..Sampling::new(Vec::new(), Clock::choose(None)?, true)
-    };
+    let sampling =
+        Sampling { call_graph: Some(CallGraph::Dwarf(hits.sample_stack_user)), ..sampling };
     // Chains are not joined: between two allocations a thread can do anything, and a leak is often
     // the work of a rare caller.
     let mut config = record::Config::for_view(sampling, None, Vec::new());
@@ -188,6 +208,10 @@ struct Session {
     holders: Option<ProgramHolders>,
     anchors: Option<Anchors>,
     allocators: Allocators,
+    call_probes: Option<CallProbes>,
+    markers: Option<Sideband>,
+    began: u64,
+    boot_clock: BootClock,
     targets: Targets,
     drain: Drain,
     preprocessor: Preprocessor,
@@ -206,7 +230,10 @@ impl Session {
             self.events.enable()?;
         }
         let began = now();
+        self.began = began;
+        self.boot_clock.observe(now);
         self.note(HeapRecord::Start, began)?;
+        self.markers.iter_mut().for_each(|it| it.resume(began, &self.targets));
         if let Targets::Running(_) = self.targets {
             for pid in self.targets.processes() {
                 self.preprocessor.describe(pid)?;
@@ -255,6 +282,8 @@ impl Session {
                     return Ok(StoppedBy::Exit);
                 }
                 self.note_snapshots(marks)?;
+                self.boot_clock.observe(super::now);
+                self.markers.iter_mut().try_for_each(|it| it.read_trace_buffer(super::now()))?;
                 self.follow_hotplug()?;
                 self.preprocessor.art.read_all(self.preprocessor.store.libraries());
                 next_liveness_check = now + LIVENESS_INTERVAL;
@@ -287,7 +316,11 @@ impl Session {
                     }
                 }
             }
-            self.preprocessor.take_batch(batch)
+            let Some(markers) = &mut self.markers else {
+                return self.preprocessor.take_batch(batch);
+            };
+            markers.read_trace_buffer(now())?;
+            self.preprocessor.take_batch_through(batch, |raw, next| markers.take(raw, next))
         })
     }
 
@@ -332,21 +365,24 @@ impl Session {
                  then, as it did for {exposed}; attach to such a process with -p"
             ));
         }
-        let meta = (!gaps.is_empty()).then(|| (GAPS_KEY, gaps.join("\n")));
-        Summary { meta: meta.into_iter().collect(), ..Summary::of(&self.preprocessor, &self.drain) }
+        let gaps = (!gaps.is_empty()).then(|| (GAPS_KEY, gaps.join("\n")));
+        let meta = gaps
+            .into_iter()
+            .chain([("start_time", self.began.to_string()), self.boot_clock.meta()]);
+        Summary { meta: meta.collect(), ..Summary::of(&self.preprocessor, &self.drain) }
     }
 
     fn finish(self, file: RecordFile, stopped_by: StoppedBy, paused: Duration) -> Result<()> {
         let summary = self.summary();
-        let Session { events, holders, anchors, allocators, preprocessor, .. } = self;
-        drop((events, holders, anchors, allocators));
+        let Session { events, holders, anchors, allocators, call_probes, preprocessor, .. } = self;
+        drop((events, holders, anchors, allocators, call_probes));
         let mut stored = summary.clone();
         stored.meta.push((StoppedBy::KEY, stopped_by.name().into()));
         file.finish(preprocessor, stored)?;
         if !paused.is_zero() {
             log::info!("The target was paused for {:.3} seconds in all.", paused.as_secs_f64());
         }
-        let gaps = summary.meta.iter().flat_map(|(_, gaps)| gaps.lines());
+        let gaps = summary.meta.iter().filter(|it| it.0 == GAPS_KEY).flat_map(|it| it.1.lines());
         gaps.for_each(|gap| log::warn!("{gap}"));
         if summary.lost_in_kernel > 0 {
             log::warn!("A lost `free` looks like a leak. Raise -m, or lower --stack-size.");

@@ -13,6 +13,7 @@ use super::calls::{Convention, Hit, Probe, Request, untagged};
 use super::sampler::{Estimate, Sampler};
 use crate::base::bytes::Put;
 use crate::collect::record::queue::{Queue, RecordFilter};
+use crate::collect::record::sideband::{Calls, RingLosses};
 use crate::formats::perfdata::heap::{Allocation, HeapRecord};
 use crate::formats::perfdata::{
     CpuMode, RawRecord, Record, RecordHeader, Sample, SampleType, kind,
@@ -67,6 +68,8 @@ pub struct Tracker {
     sample_count: u64,
     /// How many sampled blocks had their address read only some time after the call.
     pub late_reads: Arc<AtomicU64>,
+    /// Given if calls are sections. Their probes' hits share the allocators' rings.
+    pub sections: Option<(Calls, RingLosses)>,
     scratch: Vec<u8>,
 }
 
@@ -87,6 +90,7 @@ impl Tracker {
             processes: FxHashMap::default(),
             sample_count: 0,
             late_reads: Arc::default(),
+            sections: None,
             scratch: Vec::new(),
         }
     }
@@ -234,6 +238,18 @@ impl Tracker {
 
 impl RecordFilter for Tracker {
     fn take(&mut self, raw: RawRecord, queue: &mut Queue) {
+        let mut repaired = None;
+        if let Some((calls, losses)) = &mut self.sections
+            && let Ok(record) = raw.parse()
+        {
+            losses.follow(&raw, &record, queue.batch);
+            match &record {
+                Record::Sample(sample) if calls.take(sample, queue.batch) => return,
+                Record::Sample(sample) => repaired = calls.repair(&raw, sample),
+                _ => calls.follow(&raw, &record, queue.batch),
+            }
+        }
+        let raw = repaired.as_ref().map_or(raw, |bytes| RawRecord { bytes, ..raw });
         match raw.parse() {
             Ok(Record::Sample(sample)) => {
                 self.hit(&sample, queue);

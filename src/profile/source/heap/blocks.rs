@@ -12,8 +12,8 @@ use crate::formats::perfdata::Recording;
 use crate::formats::perfdata::heap::Allocation;
 use crate::profile::metadata::Unit;
 use crate::profile::options::Depth;
-use crate::profile::sample::{Block, Site};
-use crate::profile::source::context::{Context, RawSample, Source, Step};
+use crate::profile::sample::{Block, RawSample, Site};
+use crate::profile::source::context::{Context, Source, Step};
 use crate::profile::source::recording::RecordingSource;
 use crate::profile::stacks::StackId;
 

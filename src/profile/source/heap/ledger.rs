@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::base::text;
 use crate::formats::perfdata::heap::HeapRecord;
-use crate::formats::perfdata::{Record, Recording, kind};
+use crate::formats::perfdata::{Extension, Record, Recording, kind};
 
 const NEVER: u64 = u64::MAX;
 
@@ -16,7 +16,7 @@ pub struct Ledger {
     pub stop: Option<u64>,
     /// The time of the latest record.
     pub latest: u64,
-    /// The snapshots that were asked for, with their names.
+    /// The snapshots that were asked for, and the ends of sections, with their names.
     pub marks: Vec<(u64, String)>,
     pub lost: u64,
     /// By sample.
@@ -38,6 +38,13 @@ impl Ledger {
                 kind::LOST => {
                     if let Record::Lost { count, .. } = raw.parse()? {
                         ledger.lost = ledger.lost.saturating_add(count);
+                    }
+                }
+                kind::EXTENSION => {
+                    if let Record::Extension(Extension::Section(section)) = raw.parse()?
+                        && !section.is_partial
+                    {
+                        ledger.marks.push((section.end, text::lossy(section.title)));
                     }
                 }
                 kind::HEAP => {

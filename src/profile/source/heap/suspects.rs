@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::snapshots::Snapshots;
 use crate::profile::sample::Block;
-use crate::profile::source::context::RawSample;
+use crate::profile::sample::RawSample;
 use crate::profile::stacks::StackId;
 use crate::profile::tables::{Tables, TaskId};
 

@@ -9,10 +9,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::now;
 use crate::events::EventType;
 use crate::formats::perfdata::{Attr, AttrFlags, Record};
-use crate::sys::{PerfFd, Scope};
+use crate::sys::{PerfFd, Scope, system};
 
 /// An event of `probe` that records nothing, and that no child inherits.
 pub fn open_idle(probe: &EventType, scope: Scope) -> io::Result<PerfFd> {
@@ -47,7 +46,7 @@ impl Anchors {
         // It may be gone already.
         let open = |probe| open_idle(probe, Scope::Thread(pid)).ok();
         let _events = self.probes.iter().filter_map(open).collect();
-        let late_until = (!is_first_generation).then(now);
+        let late_until = (!is_first_generation).then(|| system::clock_nanos(libc::CLOCK_MONOTONIC));
         self.by_pid.insert(pid, Anchor { _events, late_until, is_first_generation });
     }
 

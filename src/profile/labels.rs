@@ -1,0 +1,115 @@
+//! What sets samples apart besides their thread and stack: section, state, time, CPU and fields.
+
+use std::ops::Range;
+
+use anyhow::{Result, bail, ensure};
+
+use super::metadata::Metadata;
+use super::nesting::Innermost;
+use super::sample::RawSample;
+use super::state::State;
+use super::tables::{Labels, LabelsId, Tables, Thread};
+use crate::events::{Field, FieldValue};
+
+/// The labels that a view needs. The others stay `None`, so that they split no rows.
+#[derive(Clone, Default, PartialEq)]
+pub struct WantedLabels {
+    pub section: bool,
+    pub state: bool,
+    pub cpu: bool,
+    /// The length of a time slice, in nanoseconds.
+    pub slice: Option<u64>,
+    /// Fields of tracepoints.
+    pub fields: Vec<&'static str>,
+}
+
+/// The labelling stage of one input.
+pub struct Labeller {
+    wanted: WantedLabels,
+    start: u64,
+    sections: Innermost,
+    /// By event, and then as in `wanted`.
+    fields: Vec<Vec<Option<Field>>>,
+}
+
+impl Labeller {
+    /// For the last input of `tables`.
+    pub fn new(wanted: &WantedLabels, tables: &Tables) -> Result<Option<Labeller>> {
+        let Some(input) = tables.inputs.last().filter(|_| *wanted != WantedLabels::default())
+        else {
+            return Ok(None);
+        };
+        wanted.fields.iter().try_for_each(|field| check_field(field, &input.metadata))?;
+        let fields = input.metadata.events.iter().map(|event| {
+            let field = |name: &&str| event.format.as_ref()?.field(name).cloned();
+            wanted.fields.iter().map(field).collect()
+        });
+        let sections = if wanted.section { &input.sections[..] } else { &[] };
+        Ok(Some(Labeller {
+            wanted: wanted.clone(),
+            start: input.start_time,
+            sections: Innermost::new(sections, tables),
+            fields: fields.collect(),
+        }))
+    }
+
+    /// Cuts a stretch of a thread's time wherever a label changes.
+    pub fn cut(
+        &self,
+        thread: &Thread,
+        mut stretch: Range<u64>,
+    ) -> impl Iterator<Item = Range<u64>> {
+        std::iter::from_fn(move || {
+            let start = Some(stretch.start).filter(|_| !stretch.is_empty())?;
+            let slice_end =
+                self.slice(start).map_or(u64::MAX, |it| it.end.saturating_add(self.start));
+            stretch.start = self.sections.at(thread, start).1.min(slice_end).min(stretch.end);
+            Some(start..stretch.start)
+        })
+    }
+
+    /// The slice that holds `time`, from the start.
+    fn slice(&self, time: u64) -> Option<Range<u64>> {
+        let (length, elapsed) = (self.wanted.slice?, time.saturating_sub(self.start));
+        let start = elapsed - elapsed % length;
+        Some(start..start.saturating_add(length))
+    }
+
+    /// `raw` is the data of a hit of event `source`, which for a wait is not the sample's own.
+    pub fn label(
+        &self,
+        sample: &RawSample,
+        state: State,
+        (source, raw): (usize, &[u8]),
+        tables: &mut Tables,
+    ) -> LabelsId {
+        let value = |(&name, field): (&&'static str, &Option<Field>)| {
+            let text = match field.as_ref()?.value(raw)? {
+                FieldValue::Number(number) => number.to_string(),
+                FieldValue::Text(text) => text,
+            };
+            Some((name, tables.name(text)))
+        };
+        let fields =
+            self.wanted.fields.iter().zip(&self.fields[source]).filter_map(value).collect();
+        let labels = Labels {
+            section: self.sections.at(&tables[sample.thread], sample.time).0.cloned(),
+            state: self.wanted.state.then_some(state),
+            cpu: sample.cpu.filter(|_| self.wanted.cpu),
+            slice: self.slice(sample.time).map(|it| it.start),
+            fields,
+        };
+        tables.labels.intern(labels)
+    }
+}
+
+fn check_field(name: &str, metadata: &Metadata) -> Result<()> {
+    let formats = metadata.events.iter().filter(|it| it.has_fields()).flat_map(|it| &it.format);
+    let known = Vec::from_iter(formats.flat_map(|it| &it.fields).map(|field| &*field.name));
+    ensure!(!known.is_empty(), "{} has no tracepoint with fields to sort by", metadata.name);
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let own = Vec::from_iter(known.into_iter().filter(|it| !it.starts_with("common_")));
+    bail!("no tracepoint of {} has a field '{name}'; they have {}", metadata.name, own.join(", "))
+}
