@@ -10,9 +10,7 @@ use crate::cli;
 use crate::events::{Format, Tracepoints, TracingData};
 use crate::formats::perfdata::{self, MetaInfo, Mmap, Record, Recording, Registers, Source};
 use crate::process::{Processes, TimeRanges};
-use crate::symbols::binary::{
-    Elf, LineTable, ProguardMap, SymbolKinds, apk, dex, parse_kallsyms, parse_perf_map,
-};
+use crate::symbols::binary::{Elf, LineTable, ProguardMap, SymbolKinds, apk, dex, parse_kallsyms};
 use crate::symbols::{Binary, Finder, Libraries, SymbolOptions};
 use crate::unwind::{Chain, Mode, Unwinder};
 use crate::views::dump::dump;
@@ -185,6 +183,10 @@ pub fn text_files(data: &[u8]) {
         text.split_whitespace().for_each(|word| drop(map.original(word)));
     }
     parse_kallsyms(&text).0.find(u64::MAX);
-    parse_perf_map(data).0.find(u64::MAX);
+    for format in &crate::symbols::jit::FORMATS {
+        let (mut functions, mut code) = (Vec::new(), crate::symbols::jit::JitCode::default());
+        let _ = (format.source)().parse(&mut &data[..], true, &mut functions);
+        code.extend(functions).iter().for_each(|(_, function)| _ = function.source(8));
+    }
     let _ = Tracepoints::from_list(&text);
 }

@@ -63,7 +63,7 @@ impl Counters {
         let watched = events.find(|event| event.spec.event.needs_counter());
         // As the first group, the baseline is enabled last, and disabled and read first. So the
         // time between system calls never looks like multiplexing.
-        let baseline = watched.filter(|_| *targets != Targets::System).map(witness_for);
+        let baseline = watched.filter(|_| !targets.are_per_cpu()).map(witness_for);
         let baselines = usize::from(baseline.is_some());
         let groups = baseline.into_iter().chain(groups.iter().cloned()).collect();
         let set = EventSet::open(groups, targets, start)?;
@@ -165,7 +165,7 @@ fn find_missed_time(counters: &mut [Counter], time_on_cpu: &HashMap<(Scope, u32)
     for Counter { event, scope, cpu, reading, missed, .. } in counters {
         let total = totals[&(*event, *scope)];
         let due = match scope {
-            Scope::System => reading.enabled,
+            Scope::System | Scope::Cgroup(_) => reading.enabled,
             _ if total.running > 0 && total.running >= total.enabled - total.enabled / 1000 => 0,
             _ => time_on_cpu.get(&(*scope, *cpu)).copied().unwrap_or(0),
         };

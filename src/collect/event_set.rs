@@ -75,7 +75,7 @@ impl EventSet {
                 event.attr.flags.set(AttrFlags::ENABLE_ON_EXEC, start == Start::OnExec);
             }
         }
-        let narrowed = *targets != Targets::System && narrow_to_user_space(&mut groups);
+        let narrowed = !targets.are_per_cpu() && narrow_to_user_space(&mut groups);
         let mut set = EventSet {
             groups,
             targets: targets.clone(),
@@ -208,7 +208,7 @@ impl EventSet {
     /// Per-thread events survive CPU hotplug, and are kept. System-wide ones do not, and are
     /// reopened.
     pub fn open_cpu(&mut self, cpu: u32) -> Result<Range<usize>> {
-        self.tried.remove(&(Scope::System, cpu));
+        self.tried.retain(|&(scope, known)| known != cpu || !scope.is_per_cpu());
         if self.tried.iter().any(|&(_, known)| known == cpu) {
             return Ok(self.fds.len()..self.fds.len());
         }
@@ -242,7 +242,7 @@ impl EventSet {
         self.is_enabled = true;
         enable(&self.fds)?;
         // A thread that was being cloned meanwhile may have copied its events while they were off.
-        if self.targets != Targets::System {
+        if !self.targets.are_per_cpu() {
             std::thread::yield_now();
             enable(&self.fds)?;
         }

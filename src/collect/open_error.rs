@@ -71,6 +71,8 @@ pub fn explain(error: &io::Error, event: &Event, scope: Scope, is_member: bool) 
 fn why_denied(event: &Event, scope: Scope) -> String {
     let (needed, what) = if scope == Scope::System {
         (0, "measuring the whole system")
+    } else if scope.is_per_cpu() {
+        (0, "measuring a cgroup")
     } else if !event.attr.has(AttrFlags::EXCLUDE_KERNEL) {
         (1, "measuring the kernel")
     } else {

@@ -6,13 +6,15 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use regex::Regex;
 
-use crate::sys::{Scope, android, procfs};
+use crate::sys::{Cgroup, Scope, android, procfs};
 
 /// What to measure.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Targets {
     /// Everything, with one event for each CPU.
     System,
+    /// Likewise, but only while a thread of this group, or of one below it, runs.
+    Cgroup(Cgroup),
     /// The process of a [`Workload`](crate::sys::Workload).
     Command(u32),
     Running(Running),
@@ -82,10 +84,16 @@ fn other_processes() -> impl Iterator<Item = u32> {
 }
 
 impl Targets {
+    /// Whether the events belong to CPUs, and not to threads.
+    pub fn are_per_cpu(&self) -> bool {
+        matches!(self, Targets::System | Targets::Cgroup(_))
+    }
+
     /// The processes that have a measured thread at this moment.
     pub fn processes(&self) -> BTreeSet<u32> {
         match self {
             Targets::System => procfs::processes().into_iter().collect(),
+            Targets::Cgroup(group) => group.processes().collect(),
             Targets::Command(pid) => BTreeSet::from([*pid]),
             Targets::Running(running) => {
                 let mut pids = running.whole_processes();
@@ -95,14 +103,22 @@ impl Targets {
         }
     }
 
+    /// The threads that are measured at this moment.
+    pub fn threads(&self) -> BTreeSet<u32> {
+        let (pids, tids) = match self {
+            Targets::Running(running) => (running.whole_processes(), running.threads.clone()),
+            _ => (self.processes(), BTreeSet::new()),
+        };
+        pids.into_iter().flat_map(procfs::threads).chain(tids).collect()
+    }
+
     /// What events must be opened for at this moment.
     pub fn scopes(&self) -> BTreeSet<Scope> {
-        let (pids, tids) = match self {
-            Targets::System => return BTreeSet::from([Scope::System]),
-            Targets::Command(pid) => (BTreeSet::from([*pid]), BTreeSet::new()),
-            Targets::Running(running) => (running.whole_processes(), running.threads.clone()),
-        };
-        pids.into_iter().flat_map(procfs::threads).chain(tids).map(Scope::Thread).collect()
+        match self {
+            Targets::System => BTreeSet::from([Scope::System]),
+            Targets::Cgroup(group) => BTreeSet::from([group.scope()]),
+            _ => self.threads().into_iter().map(Scope::Thread).collect(),
+        }
     }
 
     /// Whether any of them can still run.
@@ -110,10 +126,8 @@ impl Targets {
         // Check main threads first, to avoid listing thousands of others.
         let quick = |running: &Running| running.processes.iter().any(|&pid| procfs::is_alive(pid));
         matches!(self, Targets::Running(running) if running.everyone || quick(running))
-            || self.scopes().into_iter().any(|scope| match scope {
-                Scope::System => true,
-                Scope::Thread(tid) => procfs::is_alive(tid),
-            })
+            || self.are_per_cpu()
+            || self.threads().into_iter().any(procfs::is_alive)
     }
 
     /// Whether the user named this thread or its process, as opposed to a whole user or system.

@@ -40,7 +40,6 @@ impl AddressSpace {
     }
 
     /// The mappings that end above `address`.
-    #[cfg_attr(not(perf_events), allow(dead_code))]
     pub fn mappings_from(&self, address: u64) -> impl Iterator<Item = &Mapping> {
         let runs = &self.runs[self.runs.partition_point(|run| run.end <= address)..];
         runs.iter().flat_map(|run| run.mappings.iter()).skip_while(move |it| it.end <= address)

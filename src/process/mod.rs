@@ -3,6 +3,7 @@
 mod address_space;
 mod filter;
 mod filter_args;
+mod jit;
 mod time_ranges;
 
 use std::rc::Rc;
@@ -50,6 +51,8 @@ pub struct Processes {
     nothing_mapped: AddressSpace,
     names: Interner<ThreadName, Rc<[u8]>>,
     last_version: u64,
+    /// By pid, how many of the functions that its JIT logged have been mapped.
+    mapped_jit_functions: FxHashMap<u32, usize>,
 }
 
 impl Processes {
@@ -63,7 +66,7 @@ impl Processes {
                     self.kernel.insert(mapping, &mut self.last_version);
                 } else {
                     self.thread(mmap.pid, mmap.tid);
-                    self.map(mmap.pid, mapping);
+                    self.map_sparing_jit_code(mmap.pid, mapping, libraries);
                 }
             }
             Record::Comm { pid, tid, name } => self.set_name(*pid, *tid, name),

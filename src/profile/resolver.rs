@@ -179,6 +179,12 @@ impl Resolver {
         self.processes.apply(record, &mut self.libraries);
     }
 
+    /// Maps the code that the JIT of process `pid` had made by `time`. Call it before each sample.
+    #[inline]
+    pub fn map_jit_code(&mut self, pid: u32, time: u64) {
+        self.processes.map_jit_code(pid, time, &self.libraries);
+    }
+
     /// The thread under the names that it and its process have now.
     pub fn thread(&mut self, pid: TaskId, tid: TaskId) -> ThreadId {
         let own = self.processes.thread(pid.raw(), tid.raw()).name;

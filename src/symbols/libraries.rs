@@ -17,7 +17,7 @@ use crate::base::build_id::BuildId;
 use crate::base::intern::Handle;
 use crate::base::text;
 use crate::base::text::cat;
-use crate::formats::perfdata::{FileKind, Mmap, Record, Recording, numbered_path};
+use crate::formats::perfdata::{FileKind, Mmap, ProcessIdentity, Record, Recording, numbered_path};
 use crate::symbols::binary::{Elf, parse_kallsyms};
 
 /// Where to look for symbols, besides the recording and the paths that it names.
@@ -39,6 +39,10 @@ pub struct Libraries {
     pub(super) finder: Finder,
     pub(super) kernel: KernelSources,
     pub(super) origin: Origin,
+    /// By pid, the libraries of JIT code whose times are known.
+    pub(super) jit_libraries: FxHashMap<u32, LibraryId>,
+    /// The processes that outlived the recording, and may have named their code since.
+    pub(super) survivors: FxHashMap<u32, ProcessIdentity>,
 }
 
 impl Libraries {
@@ -71,6 +75,8 @@ impl Libraries {
             finder,
             kernel: KernelSources::default(),
             origin: Origin::default(),
+            jit_libraries: FxHashMap::default(),
+            survivors: FxHashMap::default(),
         }
     }
 
@@ -94,6 +100,7 @@ impl Libraries {
                 library.add_symbol(symbol.start, symbol.len.into(), symbol.name);
             }
         }
+        features.jit_processes()?.into_iter().for_each(|process| self.add_jit_process(process));
         for (file, contents) in features.embedded_files()? {
             if let Some(elf) = contents.and_then(|bytes| Elf::parse(bytes).ok()) {
                 let id = self.intern(&file.path, FileKind::Elf);
@@ -110,6 +117,7 @@ impl Libraries {
                 self.kernel.recorded = Some(Rc::new(parse_kallsyms(&text::lossy(list)).0));
                 self[LibraryId::KERNEL].table.take();
             }
+            Record::Mmap(ref mmap) => self.read_announced_log(mmap),
             Record::Dso { kind, id, min_vaddr, path } => {
                 let library = self.intern(path, kind);
                 self[library].set_layout(Layout { min_vaddr, offset: None });
@@ -203,7 +211,9 @@ impl Libraries {
 
     /// Whether a JIT's map may name what is in `mapping`.
     pub fn may_hold_jit_code(&self, mapping: &Mapping) -> bool {
-        mapping.library == LibraryId::UNKNOWN || self[mapping.library].is_anonymous()
+        let library = &self[mapping.library];
+        mapping.library == LibraryId::UNKNOWN
+            || library.is_anonymous() && library.jit_code.is_none()
     }
 }
 

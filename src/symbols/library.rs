@@ -8,10 +8,11 @@ use bstr::{BString, ByteSlice};
 
 use super::Binary;
 use super::finder::Found;
+use super::jit::JitCode;
 use super::segments::MappedSegments;
 use crate::base::build_id::BuildId;
 use crate::formats::perfdata::FileKind;
-use crate::symbols::binary::{Elf, LineTable, Symbol, SymbolTable};
+use crate::symbols::binary::{Elf, GoTable, LineTable, Symbol, SymbolTable};
 
 /// Relates a file's virtual addresses to its offsets, by one point where both are known.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,9 +48,12 @@ pub struct Library {
     pub(super) recorded: BTreeMap<u64, (u64, Box<[u8]>)>,
     /// The binary itself, where it did not have to be searched for.
     pub(super) known_binary: Option<Rc<Binary>>,
+    /// Given if it stands for the functions that a JIT logged.
+    pub jit_code: Option<JitCode>,
     // The rest is worked out when first needed.
     pub(super) layout: OnceCell<Layout>,
     pub(super) found: OnceCell<Found>,
+    pub(super) go: OnceCell<Option<GoTable>>,
     pub(super) table: OnceCell<Rc<SymbolTable>>,
     pub(super) lines: OnceCell<Option<LineTable>>,
 }
@@ -66,8 +70,10 @@ impl Library {
             dex_offsets: Vec::new(),
             recorded: BTreeMap::new(),
             known_binary: None,
+            jit_code: None,
             layout: OnceCell::new(),
             found: OnceCell::new(),
+            go: OnceCell::new(),
             table: OnceCell::new(),
             lines: OnceCell::new(),
         }
@@ -106,10 +112,13 @@ impl Library {
 
     /// Whether it stands for memory with no file behind it.
     pub fn is_anonymous(&self) -> bool {
+        if self.jit_code.is_some() {
+            return true;
+        }
         // A library that was loaded from a memfd has a build id, or its binary is at hand.
         self.build_id.is_none()
             && self.known_binary.is_none()
-            && ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:"]
+            && ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/memfd:", "/anon_hugepage"]
                 .iter()
                 .any(|it| self.path.starts_with_str(it))
     }
@@ -139,17 +148,18 @@ impl Library {
     /// another mount namespace.
     pub fn set_binary(&mut self, binary: Binary) {
         self.known_binary = Some(Rc::new(binary));
+        self.go.take();
         self.found.take();
         self.table.take();
     }
 
     /// Stops using the binary, whose bytes have changed since it was mapped.
-    #[cfg_attr(not(perf_events), allow(dead_code))]
     pub fn forget_binary(&mut self) {
         if let Some(binary) = self.known_binary.take() {
             self.layout.get_or_init(|| Layout::of(&binary.elf));
         }
         self.found = Found::default().into();
+        self.go.take();
         self.table.take();
         self.lines.take();
     }

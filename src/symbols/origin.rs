@@ -9,7 +9,7 @@ use anyhow::Result;
 use bstr::BString;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::perf_map::{PerfMapSearch, owner, perf_map_name};
+use super::jit::{Search, boot_time, owner};
 use crate::base::text;
 use crate::formats::perfdata::{Feature, Mmap, Record, Recording, kind};
 
@@ -18,6 +18,8 @@ pub(super) struct Origin {
     /// No earlier than the recording's end. A copy of the file may have a later time.
     pub written: Option<SystemTime>,
     pub kernel_release: Option<String>,
+    /// Whether its records are timed by the clock that JITs use.
+    pub is_monotonic: bool,
     began: Option<SystemTime>,
     /// Linux perf stores no symbols, and reads build ids only at the end, so more has to be inferred.
     of_linux_perf: Option<Recording>,
@@ -64,24 +66,23 @@ impl History {
     }
 }
 
-/// When this machine was started.
-pub fn boot_time() -> Option<SystemTime> {
-    let uptime = std::fs::read_to_string("/proc/uptime").ok()?;
-    let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
-    SystemTime::now().checked_sub(uptime)
-}
-
 impl Origin {
     pub fn of(recording: &Recording) -> Origin {
         let seconds = recording.meta.get("timestamp").and_then(|it| it.parse().ok());
         Origin {
             written: recording.source().metadata().and_then(|it| it.modified().ok()),
             kernel_release: recording.features.string(Feature::OSRELEASE),
+            is_monotonic: recording.events.iter().all(|event| event.attr.is_monotonic()),
             began: seconds
                 .and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it))),
             of_linux_perf: recording.is_from_linux_perf().then(|| recording.clone()),
             ..Origin::default()
         }
+    }
+
+    /// False while recording.
+    pub fn is_known(&self) -> bool {
+        self.written.or(self.began).is_some()
     }
 
     pub fn is_before_this_boot(&self) -> bool {
@@ -122,11 +123,10 @@ impl Origin {
         })
     }
 
-    /// Where on this machine the JIT of process `pid` may have left its map.
-    pub fn perf_map_search(&self, pid: u32) -> PerfMapSearch {
-        let path = Path::new("/tmp").join(perf_map_name(pid));
+    /// How to tell whether the JIT of process `pid` wrote `path`, for a recording of Linux perf.
+    pub fn search(&self, pid: u32, path: &Path) -> Search {
         let Some(recording) = self.of_linux_perf.as_ref().filter(|_| path.exists()) else {
-            return PerfMapSearch::default();
+            return Search::default();
         };
         let history = self.history(recording);
         // The records' clock counts from boot, but drifts, and stops in suspend.
@@ -140,8 +140,8 @@ impl Origin {
         let end =
             self.no_later_than(history, history.last).filter(|_| history.exits.contains(&pid));
         let users = [recording.source().metadata(), Path::new("/proc/self").metadata().ok()];
-        PerfMapSearch {
-            paths: vec![path],
+        Search {
+            paths: vec![path.into()],
             owners: users.iter().flatten().filter_map(owner).collect(),
             started: history.starts.get(&pid).and_then(earliest),
             exited: end.and_then(|it| it.checked_add(Duration::from_secs(1))),

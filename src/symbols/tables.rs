@@ -2,44 +2,19 @@
 
 use std::rc::Rc;
 
-use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::finder::Found;
 use super::identity::Identity;
-use super::{
-    Binary, DELETED, Libraries, Library, LibraryId, PerfMapSearch, perf_map_name, read_perf_map,
-};
+use super::{Binary, DELETED, Libraries, Library, LibraryId};
 use crate::base::bytes::Bytes;
 use crate::base::text;
-use crate::base::text::cat;
 use crate::formats::perfdata::FileKind;
-use crate::symbols::binary::{LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, apk, dex};
+use crate::symbols::binary::{
+    GoTable, LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, apk, dex,
+};
 
 impl Libraries {
-    /// The names that a JIT gave the code of process `pid`: those in the recording, or else those
-    /// in its `perf-PID.map`.
-    pub fn symbol_map(&mut self, pid: u32) -> Option<LibraryId> {
-        let name = perf_map_name(pid);
-        let read = |libraries: &Libraries| -> Result<Option<SymbolTable>> {
-            // Files under --symfs are trusted without checks.
-            let in_symfs = ["", "tmp/", "data/local/tmp/"]
-                .map(|folder| libraries.finder.in_symfs(&cat![folder, name]));
-            let paths = in_symfs.iter().flatten().map(text::to_path).collect();
-            let mut search = PerfMapSearch { paths, ..PerfMapSearch::default() };
-            if search.find()?.is_none() {
-                search = libraries.origin.perf_map_search(pid);
-            }
-            search.find()?.map(|(path, _)| read_perf_map(path, false)).transpose()
-        };
-        self.by_path(&name).or_else(|| {
-            let table = read(self).inspect_err(|error| log::warn!("{error:#}")).ok()??;
-            let id = self.intern(&name, FileKind::SymbolMap);
-            self[id].set_symbols(table);
-            Some(id)
-        })
-    }
-
     fn found(&self, id: LibraryId) -> &Found {
         let library = &self[id];
         let &Library { build_id, code_checksum, inode, .. } = library;
@@ -111,7 +86,11 @@ impl Libraries {
                 (FileKind::KernelModule, Some(binary)) => {
                     binary.elf.symbols(SymbolKinds::TextSection).into()
                 }
-                (_, Some(binary)) => binary.elf.symbols(SymbolKinds::Code).into(),
+                (_, Some(binary)) => {
+                    let table = binary.elf.symbols(SymbolKinds::Code);
+                    let go = (!binary.elf.has_symtab()).then(|| self.go_table(id)).flatten();
+                    go.map(|go| go.symbols(&table)).unwrap_or(table).into()
+                }
                 (_, None) => Rc::default(),
             }
         })
@@ -128,6 +107,10 @@ impl Libraries {
         let (table, outcome) = dex::symbols(&file, &library.dex_offsets);
         outcome.unwrap_or_else(|error| log::warn!("cannot read {}: {error:#}", library.path));
         Some(table)
+    }
+
+    fn go_table(&self, id: LibraryId) -> Option<&GoTable> {
+        self[id].go.get_or_init(|| GoTable::new(&self.image(id)?.elf)).as_ref()
     }
 
     /// Every symbol known for the library.
@@ -156,6 +139,8 @@ impl Libraries {
             })
         };
         let table = self[id].lines.get_or_init(load).as_ref();
-        table.and_then(|table| table.frames(vaddr).ok()).unwrap_or_default()
+        let frames = table.and_then(|table| table.frames(vaddr).ok()).filter(|it| !it.is_empty());
+        let of_runtime = || self.jit_source(id, vaddr).or_else(|| self.go_table(id)?.source(vaddr));
+        frames.unwrap_or_else(|| of_runtime().into_iter().collect())
     }
 }

@@ -83,7 +83,7 @@ fn files_are_judged_by_their_times() {
 
     let is_taken = |(started, exited)| {
         let paths = vec![file.path().into()];
-        PerfMapSearch { paths, started, exited, owners: Vec::new() }.find().is_ok()
+        jit::Search { paths, started, exited, owners: Vec::new() }.find().is_ok()
     };
     let lives = [(before, after), (after, None), (None, before)];
     assert_eq!(lives.map(is_taken), [true, false, false]);

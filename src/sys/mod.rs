@@ -3,11 +3,13 @@
 pub mod android;
 pub mod atrace;
 pub mod bpf;
+mod cgroup;
 pub mod devfreq;
 mod features;
 pub mod ftrace;
 #[cfg(target_env = "musl")]
 mod isatty;
+pub mod jvm;
 mod limits;
 pub mod logd;
 mod perf;
@@ -27,6 +29,7 @@ pub mod tracefs;
 mod workload;
 
 pub use self::{
+    cgroup::Cgroup,
     features::Feature,
     limits::RaisedFileLimit,
     perf::{PerfFd, Reading, Scope},

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use perf_event_open_sys as kernel;
@@ -17,6 +17,8 @@ use crate::formats::perfdata::Attr;
 pub enum Scope {
     /// Whatever runs.
     System,
+    /// Whatever runs in the control group whose folder is open as this descriptor.
+    Cgroup(RawFd),
     Thread(u32),
 }
 
@@ -27,9 +29,14 @@ impl Scope {
     /// The thread id as the kernel takes it: -1 for the whole system.
     pub fn tid(self) -> i32 {
         match self {
-            Scope::System => -1,
+            Scope::System | Scope::Cgroup(_) => -1,
             Scope::Thread(tid) => tid as i32,
         }
+    }
+
+    /// Whether its events belong to a CPU, and not to a thread.
+    pub fn is_per_cpu(self) -> bool {
+        !matches!(self, Scope::Thread(_))
     }
 }
 
@@ -67,12 +74,17 @@ impl PerfFd {
         leader: Option<&PerfFd>,
     ) -> io::Result<PerfFd> {
         const FD_CLOEXEC: libc::c_ulong = 8;
+        const PID_CGROUP: libc::c_ulong = 4;
+        let (target, flags) = match scope {
+            Scope::Cgroup(folder) => (folder, FD_CLOEXEC | PID_CGROUP),
+            _ => (scope.tid(), FD_CLOEXEC),
+        };
         let mut attr = Attr { size: smallest_size(attr), ..*attr };
         let cpu = cpu.map_or(-1, |cpu| cpu as i32);
         let leader = leader.map_or(-1, PerfFd::raw);
         // SAFETY: `Attr` has the kernel's layout, and is at least `attr.size` bytes long.
         let fd = check(unsafe {
-            kernel::perf_event_open((&raw mut attr).cast(), scope.tid(), cpu, leader, FD_CLOEXEC)
+            kernel::perf_event_open((&raw mut attr).cast(), target, cpu, leader, flags)
         })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         Ok(PerfFd(unsafe { File::from_raw_fd(fd) }))

@@ -79,6 +79,19 @@ pub fn uid(tid: u32) -> Option<u32> {
     status(tid, "Uid")?.parse().ok()
 }
 
+/// A process's pid in its own pid namespace.
+pub fn inner_pid(pid: u32) -> Option<u32> {
+    let status = read(pid, "status").ok()?;
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+    pids.split_whitespace().next_back()?.parse().ok()
+}
+
+/// Whether a process has a handler for `signal`.
+pub fn catches_signal(pid: u32, signal: i32) -> bool {
+    let mask = status(pid, "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
 /// Whether a thread can still run. A zombie cannot.
 pub fn is_alive(tid: u32) -> bool {
     status(tid, "State").is_some_and(|state| state != "Z" && state != "X")

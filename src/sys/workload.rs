@@ -31,11 +31,23 @@ pub struct Workload {
 impl Workload {
     /// Forks the child for `command`, a program and its arguments.
     pub fn fork(command: &[OsString], signals: &Signals) -> Result<Workload> {
+        Workload::fork_with(command, Vec::new(), signals)
+    }
+
+    /// Likewise, with `variables` set in its environment.
+    pub fn fork_with(
+        command: &[OsString],
+        variables: Vec<(&str, OsString)>,
+        signals: &Signals,
+    ) -> Result<Workload> {
         let program = command.first().context("no command to run")?.as_bytes().into();
-        let arguments = command.iter().map(|argument| CString::new(argument.as_bytes()));
-        let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
-        let mut argv: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-        argv.push(std::ptr::null());
+        let arguments = CStrings::new(command.iter().cloned())?;
+        let inherited = std::env::vars_os().filter(|it| variables.iter().all(|set| it.0 != set.0));
+        let set = variables.iter().map(|(name, value)| (name.into(), value.clone()));
+        let environment =
+            inherited.chain(set).map(|(name, value)| [name, value].join("=".as_ref()));
+        let environment = CStrings::new(environment)?;
+        let (argv, envp) = (arguments.pointers(), environment.pointers());
         let (mut gate_reader, gate) = io::pipe()?;
         let (exec_error, mut error_writer) = io::pipe()?;
 
@@ -44,14 +56,15 @@ impl Workload {
         if let Some(pid) = Pid::from_raw(pid) {
             return Ok(Workload { pid, program, gate, exec_error, status: None });
         }
-        // SAFETY: `argv` is a null-ended array of C strings. `gate` is never used or dropped again.
+        // SAFETY: `argv` and `envp` are null-ended arrays of C strings. `gate` is never used or
+        // dropped again.
         unsafe {
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
             // So that the read ends if the parent died before the line above.
             libc::close(gate.as_raw_fd());
             if gate_reader.read_exact(&mut [0]).is_ok() {
                 signals.restore_in_child();
-                libc::execvp(argv[0], argv.as_ptr());
+                libc::execvpe(argv[0], argv.as_ptr(), envp.as_ptr());
                 let errno = io::Error::last_os_error().raw_os_error().unwrap_or(0);
                 let _ = error_writer.write_all(&errno.to_ne_bytes());
             }
@@ -102,6 +115,18 @@ impl Workload {
             self.status = Some(ExitStatus::from_raw(status.as_raw()));
         }
         self.status
+    }
+}
+
+struct CStrings(Vec<CString>);
+
+impl CStrings {
+    fn new(strings: impl Iterator<Item = OsString>) -> Result<CStrings> {
+        Ok(CStrings(strings.map(|it| CString::new(it.as_bytes())).collect::<Result<_, _>>()?))
+    }
+
+    fn pointers(&self) -> Vec<*const libc::c_char> {
+        self.0.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect()
     }
 }
 

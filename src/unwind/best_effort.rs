@@ -2,20 +2,44 @@
 //! frame found without a table must return to just after a call instruction.
 
 use super::code::{self, Call};
-use super::machine::{Frame, Stack, THUMB_FP};
+use super::machine::{Frame, MAX_STACK_SIZE, Stack, THUMB_FP};
 use super::rule::{Popped, Rule, Value};
 use super::sites::{Info, RuleId, Site, Sites, Stop};
 use super::{Chain, Ending};
 use crate::base::arch::Arch;
 use crate::symbols::binary::Symbol;
 
-pub fn walk(frame: Frame, stack: &Stack, sites: &mut Sites, chain: &mut Chain) -> Ending {
+/// `by_kernel` is the kernel's walk of the frame pointers, from the sampled pc on, or empty.
+pub fn walk(
+    frame: Frame,
+    stack: &Stack,
+    by_kernel: &[u64],
+    sites: &mut Sites,
+    chain: &mut Chain,
+) -> Ending {
+    /// Between a signal's frame and the stack that it interrupted are the vector registers.
+    const LARGEST_SIGNAL_FRAME: u64 = 16 << 10;
     let mut walk = Walk { frame, stop: Stop::Interrupted, is_sp_exact: true, stack, sites };
-    match walk.follow(chain) {
-        Ending::FirstFrame => Ending::FirstFrame,
-        _ if stack.is_empty() => Ending::NoStack,
+    let ending = match walk.follow(chain) {
+        Ending::FirstFrame => return Ending::FirstFrame,
+        _ if stack.is_empty() => return Ending::NoStack,
         ending => ending,
+    };
+    let has_switched = match ending {
+        Ending::OutOfStack(address) => {
+            stack.is_elsewhere(address, MAX_STACK_SIZE)
+                || walk.stop == Stop::Interrupted
+                    && stack.is_elsewhere(walk.frame.sp(), LARGEST_SIGNAL_FRAME)
+        }
+        ending => ending == Ending::SharedStack,
+    };
+    let len = chain.len();
+    if has_switched && walk.follow_kernel(&frame, by_kernel, chain).is_some() {
+        return Ending::FirstFrame;
     }
+    chain.truncate(len);
+    chain.ends_on_other_stack = has_switched;
+    ending
 }
 
 struct Walk<'a, 'b> {
@@ -35,13 +59,20 @@ impl<'b> Walk<'_, 'b> {
             return Ending::FirstFrame;
         }
         let Some(mut site) = self.sites.get(pc, self.stop) else { return Ending::NoMapping(pc) };
+        let mut native_callee = None;
         while chain.len() < Chain::MAX_LEN {
             let callee = (self.frame.pc(), self.frame.sp());
             let step = match site.info {
                 Info::Rule(rule) => self.by_rule(rule, chain),
                 Info::Likely(rule) => self.by_likely_rule(rule, chain),
+                Info::SwitchesStacks { has_record } => self.across_switch(has_record),
+                Info::NoBinary => match self.python_trampoline(native_callee) {
+                    Some(rule) => self.by_likely_rule(rule, chain),
+                    None => self.by_convention(Info::NoBinary),
+                },
                 info => self.by_convention(info),
             };
+            native_callee = matches!(site.info, Info::Rule(_)).then_some(callee.0);
             site = match step {
                 Ok(caller) => caller,
                 Err(ending) => return ending,
@@ -94,6 +125,66 @@ impl<'b> Walk<'_, 'b> {
             Err(Ending::OutOfStack(_)) if !self.is_in_first_function(Info::Missing) => step,
             _ => self.by_convention(Info::Missing),
         }
+    }
+
+    fn across_switch(&mut self, has_record: bool) -> Result<Site, Ending> {
+        let step = has_record.then(|| self.by_frame_record().ok()).flatten();
+        let (caller, site) = step.ok_or(Ending::SharedStack)?;
+        self.is_sp_exact = self.frame.abi.link.is_none();
+        (self.frame, self.stop) = (caller, Stop::Called);
+        Ok(site)
+    }
+
+    /// Takes the callers of the current frame, which is on a stack that was not copied, from the
+    /// kernel's walk. That is sound only if each of them keeps a frame record, down to the first.
+    #[cold]
+    fn follow_kernel(
+        &mut self,
+        sampled: &Frame,
+        by_kernel: &[u64],
+        chain: &mut Chain,
+    ) -> Option<()> {
+        let fp = self.frame.abi.fp;
+        let (mut record, mut returns) = (sampled.get(fp), by_kernel.get(1..)?);
+        while record != self.frame.get(fp) {
+            (record, returns) = (self.stack.word(record).ok()?, returns.get(1..)?);
+        }
+        let mut site = self.sites.get(self.frame.pc(), self.stop)?;
+        for &address in returns {
+            let has_record = match site.info {
+                Info::Rule(rule) if self.sites.rule(rule).slot(fp).is_none() => false,
+                Info::Rule(rule) => {
+                    matches!(self.sites.rule(rule).cfa, Value::Register(base, _) if base == fp)
+                        || self.is_in_go()
+                }
+                info => info == Info::SwitchesStacks { has_record: true },
+            };
+            has_record.then(|| self.frame.return_to(address))?;
+            site = self.sites.get(self.frame.pc(), Stop::Called)?;
+            // The kernel does not tell where the frames are.
+            chain.push(self.frame.pc().wrapping_sub(site.step_back.into()), 0);
+            if matches!(site.info, Info::Rule(it) if self.sites.rule(it).return_register.is_none())
+            {
+                return Some(());
+            }
+        }
+        None
+    }
+
+    fn is_in_go(&mut self) -> bool {
+        let image = self.sites.image(self.frame.pc());
+        image.is_some_and(|(image, vaddr)| image.go_function(vaddr).is_some())
+    }
+
+    /// The rule, if the frame is that of a trampoline of CPython's, and has been set up.
+    fn python_trampoline(&mut self, callee: Option<u64>) -> Option<RuleId> {
+        let has_record = self.frame.get(self.frame.abi.fp) == self.frame.sp();
+        let is_set_up = match self.sites.arch {
+            Arch::X86_64 => self.frame.sp().is_multiple_of(16),
+            Arch::Arm64 => has_record,
+            _ => false,
+        };
+        is_set_up.then(|| self.sites.python_trampoline(self.frame.pc(), callee, has_record))?
     }
 
     fn by_convention(&mut self, info: Info) -> Result<Site, Ending> {

@@ -7,6 +7,8 @@ pub struct Chain {
     pub ips: Vec<u64>,
     /// Each frame's stack pointer.
     pub sps: Vec<u64>,
+    /// Whether it was cut where the thread had moved to another stack, and not for its depth.
+    pub ends_on_other_stack: bool,
     /// The joiner's handle for this chain's missing callers.
     pub(super) gap: Option<Gap>,
 }
@@ -45,7 +47,7 @@ impl Chain {
 
     pub(super) fn clear(&mut self) {
         self.truncate(0);
-        self.gap = None;
+        (self.gap, self.ends_on_other_stack) = (None, false);
     }
 }
 
@@ -56,6 +58,8 @@ pub enum Ending {
     FirstFrame,
     /// The next frame needs the word at this address, which is not in the copy of the stack.
     OutOfStack(u64),
+    /// The last frame runs on a stack that many callers share, such as that of Go's scheduler.
+    SharedStack,
     /// The binary has no unwind information for the last frame.
     NoUnwindInfo,
     /// No code is known at this address.
@@ -87,7 +91,7 @@ impl Ending {
     pub fn error_code(self) -> u64 {
         match self {
             Ending::FirstFrame | Ending::NoRegisters => 0,
-            Ending::OutOfStack(_) | Ending::NoStack => 1,
+            Ending::OutOfStack(_) | Ending::SharedStack | Ending::NoStack => 1,
             Ending::NoUnwindInfo => 2,
             Ending::NoMapping(_) => 4,
             Ending::TooDeep => 5,

@@ -73,6 +73,11 @@ impl Table {
         Some(Table::indexed(data, false, arch, BaseAddresses::default()))
     }
 
+    /// A table that is in no ELF file, and lies at `vaddr`.
+    pub fn loose_eh_frame(data: Bytes, vaddr: u64, arch: Arch) -> Table {
+        Table::indexed(data, true, arch, BaseAddresses::default().set_eh_frame(vaddr))
+    }
+
     /// Finds `.eh_frame` through the program headers, since some apps corrupt their section table.
     fn through_header(elf: &Elf, arch: Arch) -> Option<Table> {
         let segment = elf.segments().iter().find(|segment| segment.kind == PT_GNU_EH_FRAME)?;
@@ -109,6 +114,11 @@ impl Table {
         let (address, len) = self.despite_marks(entry)?;
         // The linker leaves the entries of discarded functions at address 0.
         (address != 0 && len != 0).then_some(address)
+    }
+
+    /// Whether an FDE begins at `vaddr`.
+    pub fn begins_function(&self, vaddr: u64) -> bool {
+        self.entry_at_or_before(vaddr).and_then(|offset| self.first_address(offset)) == Some(vaddr)
     }
 
     /// The rule for the instruction at `vaddr`.

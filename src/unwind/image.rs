@@ -10,7 +10,7 @@ use super::rule::Rule;
 use crate::base::arch::Arch;
 use crate::base::bytes::Bytes;
 use crate::base::text;
-use crate::symbols::binary::{Elf, apk};
+use crate::symbols::binary::{Elf, GoFunction, GoTable, apk};
 use crate::symbols::{Binary, Libraries, Mapping};
 
 /// The places that DWARF tables can be in, cheapest first.
@@ -30,6 +30,7 @@ pub struct Image {
     files: Vec<File>,
     /// Where it begins, if it is part of a mapped archive.
     archive_offset: Option<u64>,
+    go: Option<GoTable>,
 }
 
 struct File {
@@ -53,8 +54,9 @@ impl Image {
         }
         binaries.sort_by_key(|binary| binary.elf.is_debug_only());
         let arch = binaries.first()?.elf.arch()?;
+        let go = GoTable::new(&binaries[0].elf);
         let files = binaries.into_iter().map(|binary| File { binary, tables: Default::default() });
-        Some(Image { arch, files: files.collect(), archive_offset })
+        Some(Image { arch, files: files.collect(), archive_offset, go })
     }
 
     pub fn elf(&self) -> &Elf {
@@ -115,6 +117,16 @@ impl Image {
     pub fn offset_in_undescribed(&self, vaddr: u64) -> Option<u64> {
         let mut tables = self.files.iter().flat_map(|file| &file.tables);
         tables.find_map(|table| table.get()?.as_ref()?.offset_in_undescribed(vaddr))
+    }
+
+    /// [`Table::begins_function`], by the tables that have been opened.
+    pub fn begins_function(&self, vaddr: u64) -> bool {
+        let tables = self.files.iter().flat_map(|file| &file.tables);
+        tables.filter_map(|table| table.get()?.as_ref()).any(|table| table.begins_function(vaddr))
+    }
+
+    pub fn go_function(&self, vaddr: u64) -> Option<GoFunction<'_>> {
+        self.go.as_ref()?.find(vaddr)
     }
 
     /// Whether a DWARF table has been found in it so far.

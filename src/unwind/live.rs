@@ -1,16 +1,16 @@
 //! Continues a cut chain by reading the stack of the running thread.
 //!
-//! No sample sees the outer frames if a single frame is larger than the copy, or if the thread went
-//! deep between two samples.
+//! No sample sees the outer frames if a single frame is larger than the copy, if the thread went deep
+//! between two samples, or if they are on another stack, as under a handler on a `sigaltstack`.
 
-use super::machine::{Stack, address_mask};
+use super::machine::{MAX_STACK_SIZE, Stack, address_mask};
 use super::{Chain, Ending, Unwinder};
 use crate::formats::perfdata::Registers;
 use crate::process::AddressSpace;
 use crate::symbols::Libraries;
 
-/// The usual limit on the size of a stack.
-const MAX_STACK_SIZE: u64 = 8 << 20;
+/// Saved registers lie this near to the stack pointer or to one another.
+const NEAR: u64 = 1024;
 
 impl Unwinder {
     /// Makes `chain`, which [`Unwinder::unwind`] gave for these arguments, whole, or else leaves it
@@ -36,14 +36,15 @@ impl Unwinder {
         else {
             return false;
         };
-        let start = sp & address_mask(arch);
+        let (start, has_switched) = (sp & address_mask(arch), longer.ends_on_other_stack);
 
         // The outermost frame is still there if the slot in which its callee kept the return
         // address still has it.
         let copy = Stack::new(arch, sp, stack);
         let size = usize::from(arch.word_size());
-        let slots =
-            (callee_sp..outer_sp).step_by(size).map_while(|at| Some((at, copy.word(at).ok()?)));
+        let is_outer_elsewhere = has_switched && copy.is_elsewhere(outer_sp, 0);
+        let end = if is_outer_elsewhere { callee_sp.saturating_add(NEAR) } else { outer_sp };
+        let slots = (callee_sp..end).step_by(size).map_while(|at| Some((at, copy.word(at).ok()?)));
         let Some((slot, return_address)) =
             slots.filter(|(_, word)| (word & mask).wrapping_sub(ip) <= 4).last()
         else {
@@ -57,8 +58,19 @@ impl Unwinder {
             return false;
         }
 
-        let mut bytes = stack.to_vec();
+        let (mut own, mut other) = (stack.to_vec(), Vec::new());
+        let other_start = match ending {
+            Ending::OutOfStack(address) if has_switched => {
+                let lowest = if is_outer_elsewhere { outer_sp.min(address) } else { address };
+                // Below its stack pointer, the page before may not be mapped.
+                let lowest = lowest & address_mask(arch);
+                lowest.saturating_sub(NEAR).max(lowest & !0xfff)
+            }
+            _ => 0,
+        };
         while let Ending::OutOfStack(address) = ending {
+            let (start, bytes) =
+                if has_switched { (other_start, &mut other) } else { (start, &mut own) };
             let (have, needed) = (bytes.len(), address.wrapping_sub(start));
             if !(have.saturating_sub(size) as u64..MAX_STACK_SIZE).contains(&needed) {
                 return false;
@@ -69,7 +81,9 @@ impl Unwinder {
                 return false;
             }
             bytes.truncate(have + count);
-            ending = self.unwind(registers, &bytes, space, libraries, &mut longer);
+            let stacks = [&own[..], &other];
+            ending =
+                self.unwind_across(registers, stacks, other_start, space, libraries, &mut longer);
         }
         let is_whole = ending.is_whole() && is_still_there(&mut read);
         if is_whole {

@@ -170,10 +170,15 @@ impl Frame {
     }
 }
 
-/// The sample's stack copy, which is the only memory that can be read.
+/// The usual limit on the size of a stack.
+pub const MAX_STACK_SIZE: u64 = 8 << 20;
+
+/// The memory that can be read: the sample's stack copy.
 pub struct Stack<'a> {
     start: u64,
     bytes: &'a [u8],
+    /// The start and bytes of a stack that the thread came from, if those were read.
+    pub other: (u64, &'a [u8]),
     pub word_size: u64,
     pub address_mask: u64,
 }
@@ -181,7 +186,8 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     pub fn new(arch: Arch, sp: u64, bytes: &'a [u8]) -> Stack<'a> {
         let address_mask = address_mask(arch);
-        Stack { start: sp & address_mask, bytes, word_size: arch.word_size().into(), address_mask }
+        let (start, word_size) = (sp & address_mask, arch.word_size().into());
+        Stack { start, bytes, other: (0, &[]), word_size, address_mask }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -193,6 +199,13 @@ impl<'a> Stack<'a> {
         address & self.address_mask < self.start
     }
 
+    /// Whether `address` is more than `margin` bytes past the copy, or well before it.
+    pub fn is_elsewhere(&self, address: u64, margin: u64) -> bool {
+        const RED_ZONE: u64 = 512;
+        let offset = (address & self.address_mask).wrapping_sub(self.start).wrapping_add(RED_ZONE);
+        offset > RED_ZONE + self.bytes.len() as u64 + margin
+    }
+
     /// Prefetches the words just below `frame_ends`. Another core has just written the copy, and
     /// unwinding would take those cache misses one at a time.
     pub fn warm(&self, frame_ends: &[u64]) {
@@ -202,12 +215,24 @@ impl<'a> Stack<'a> {
 
     #[inline]
     pub fn word(&self, address: u64) -> Result<u64, Ending> {
-        let offset = usize::try_from((address & self.address_mask).wrapping_sub(self.start)).ok();
-        let rest = offset.and_then(|offset| self.bytes.get(offset..)).unwrap_or_default();
-        let word = match self.word_size {
+        match self.word_in((self.start, self.bytes), address) {
+            Some(word) => Ok(word),
+            None => self.word_of_other(address),
+        }
+    }
+
+    #[cold]
+    fn word_of_other(&self, address: u64) -> Result<u64, Ending> {
+        self.word_in(self.other, address).ok_or(Ending::OutOfStack(address))
+    }
+
+    #[inline]
+    fn word_in(&self, (start, bytes): (u64, &[u8]), address: u64) -> Option<u64> {
+        let offset = usize::try_from((address & self.address_mask).wrapping_sub(start)).ok();
+        let rest = offset.and_then(|offset| bytes.get(offset..)).unwrap_or_default();
+        match self.word_size {
             8 => rest.first_chunk().copied().map(u64::from_le_bytes),
             _ => rest.first_chunk().map(|&word| u32::from_le_bytes(word).into()),
-        };
-        word.ok_or(Ending::OutOfStack(address))
+        }
     }
 }

@@ -17,6 +17,7 @@ mod live;
 mod lookahead;
 mod machine;
 mod rule;
+mod runtimes;
 mod sites;
 #[cfg(test)]
 mod tests;
@@ -55,6 +56,9 @@ pub struct Unwinder {
     pac_mask: Option<u64>,
     mode: Mode,
     cache: SiteCache,
+    /// What the kernel found by the frame pointers of the next sample, from its pc on, if anything.
+    /// Only that leads onto a stack that was not copied.
+    pub by_kernel: Vec<u64>,
 }
 
 impl Unwinder {
@@ -64,7 +68,13 @@ impl Unwinder {
             Some(digits) => u64::from_str_radix(digits, 16).ok(),
             None => mask.parse().ok(),
         });
-        Unwinder { kernel_arch: arch, pac_mask, mode, cache: SiteCache::new(mode) }
+        Unwinder {
+            kernel_arch: arch,
+            pac_mask,
+            mode,
+            cache: SiteCache::new(mode),
+            by_kernel: Vec::new(),
+        }
     }
 
     /// Replaces `chain` with the user-mode frames of one sample. `stack` is the valid part of the
@@ -77,18 +87,37 @@ impl Unwinder {
         libraries: &Libraries,
         chain: &mut Chain,
     ) -> Ending {
+        let ending = self.unwind_across(registers, [stack, &[]], 0, space, libraries, chain);
+        self.by_kernel.clear();
+        ending
+    }
+
+    /// Like [`Unwinder::unwind`], with the bytes of a second stack, from `other_start` on.
+    #[inline]
+    fn unwind_across(
+        &mut self,
+        registers: Registers,
+        [stack, other]: [&[u8]; 2],
+        other_start: u64,
+        space: &AddressSpace,
+        libraries: &Libraries,
+        chain: &mut Chain,
+    ) -> Ending {
         let arch = self.kernel_arch.with_width(registers.is_64_bit());
         let Some(frame) = Frame::sampled(arch, registers, self.code_mask(arch, space)) else {
             chain.clear();
             return Ending::NoRegisters;
         };
-        let stack = Stack::new(arch, frame.sp(), stack);
+        let mut stack = Stack::new(arch, frame.sp(), stack);
+        stack.other = (other_start, other);
         // Most frames are where they were in the previous sample.
         stack.warm(&chain.sps);
         chain.clear();
         let mut sites = Sites { cache: &mut self.cache, arch, space, libraries };
         match self.mode {
-            Mode::BestEffort => best_effort::walk(frame, &stack, &mut sites, chain),
+            Mode::BestEffort => {
+                best_effort::walk(frame, &stack, &self.by_kernel, &mut sites, chain)
+            }
             Mode::CfiOnly => cfi_only::walk(frame, &stack, &mut sites, chain),
         }
     }

@@ -66,6 +66,11 @@ impl Rule {
         }
     }
 
+    /// The rule of the frame that a stack begins with.
+    pub fn first_frame(abi: &Abi) -> Rule {
+        Rule { return_register: None, ..Rule::new(abi.sp, 0, abi.pc) }
+    }
+
     /// Whether the function only saves registers and allocates stack.
     pub fn is_plain(&self) -> bool {
         self.return_register.is_some() && self.computed.is_empty() && !self.is_signal_frame

@@ -4,7 +4,7 @@
 //! the search for the mapping. Behind it is one by library and offset, which outlives changes to
 //! the mappings, and which processes share.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{self, Code};
 use super::dwarf::Context;
@@ -13,10 +13,12 @@ use super::image::Image;
 use super::lookahead::{look_ahead, read_prologue};
 use super::machine::Abi;
 use super::rule::{Rule, Value};
+use super::runtimes::{PYTHON_EVALUATOR, go_rule, jit_rule, python_trampoline_rule};
 use super::{Ending, Mode};
 use crate::base::arch::Arch;
 use crate::base::intern::{GOLDEN_RATIO, Interner, handle};
 use crate::process::AddressSpace;
+use crate::symbols::binary::Symbol;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
 const RECENT_BITS: u32 = 13;
@@ -41,6 +43,10 @@ pub enum Info {
     Rule(RuleId),
     /// A rule that was read from the code, or that may not hold at this instruction.
     Likely(RuleId),
+    /// The function may have moved to another stack. Only its frame record, if it has one, leads back.
+    SwitchesStacks {
+        has_record: bool,
+    },
     CantUnwind,
     Missing,
     NoBinary,
@@ -71,6 +77,10 @@ pub struct SiteCache {
     mode: Mode,
     recent: Vec<Option<(RecentKey, Site)>>,
     libraries: FxHashMap<LibraryId, Vec<ImageSites>>,
+    /// By library and offset.
+    jit_rules: FxHashMap<(LibraryId, u64), Option<RuleId>>,
+    /// The starts of the mappings that were seen to hold CPython's trampolines.
+    python_trampolines: FxHashSet<u64>,
     rules: Interner<RuleId, Rule>,
     context: Context,
 }
@@ -87,6 +97,8 @@ impl SiteCache {
             mode,
             recent: vec![None; 1 << RECENT_BITS],
             libraries: FxHashMap::default(),
+            jit_rules: FxHashMap::default(),
+            python_trampolines: FxHashSet::default(),
             rules: Interner::default(),
             context: Context::new(),
         }
@@ -130,16 +142,51 @@ impl Sites<'_> {
         known(&mut self.cache.libraries, mapping, pc, self.libraries)?.image.code(mapping, pc)
     }
 
+    /// The rule at `pc`, if that is in one of CPython's trampolines. `callee` is a pc in the function
+    /// that it called, if that is known to be in a file.
+    pub fn python_trampoline(
+        &mut self,
+        pc: u64,
+        callee: Option<u64>,
+        saves_frame_pointer: bool,
+    ) -> Option<RuleId> {
+        let known = &mut self.cache.python_trampolines;
+        if known.is_empty() && callee.is_none() {
+            return None;
+        }
+        let mapping = self.space.find(pc)?;
+        if !known.contains(&mapping.start) {
+            let symbol = self.libraries.locate(self.space.find(callee?)?, callee?).symbol?;
+            let is_generated = self.libraries[mapping.library].is_anonymous();
+            (is_generated && symbol.name.starts_with(PYTHON_EVALUATOR)).then_some(())?;
+            known.insert(mapping.start);
+        }
+        Some(self.cache.rules.intern(python_trampoline_rule(self.arch, saves_frame_pointer)))
+    }
+
+    /// What a JIT's own table says of `pc`.
+    fn jit_rule(&mut self, mapping: &Mapping, pc: u64, stop: Stop) -> Option<RuleId> {
+        let SiteCache { mode, jit_rules, rules, context, .. } = &mut *self.cache;
+        let code = self.libraries[mapping.library].jit_code.as_ref();
+        let code = code.filter(|_| *mode == Mode::BestEffort)?;
+        let offset = mapping.offset_of(pc).wrapping_sub((stop == Stop::Called).into());
+        *jit_rules.entry((mapping.library, offset)).or_insert_with(|| {
+            let (function, within) = code.at(offset)?;
+            Some(rules.intern(jit_rule(self.arch, function, within, context)?))
+        })
+    }
+
     #[cold]
     fn look_up(&mut self, pc: u64, stop: Stop) -> Option<Site> {
         const PROT_EXEC: u32 = 4;
         let mapping = self.space.find(pc)?;
+        let jit_rule = self.jit_rule(mapping, pc, stop);
         let SiteCache { mode, libraries, rules, context, .. } = &mut *self.cache;
         let known = known(libraries, mapping, pc, self.libraries);
         let Some(ImageSites { image, sites }) = known.filter(|it| it.image.arch() == self.arch)
         else {
             return Some(Site {
-                info: Info::NoBinary,
+                info: jit_rule.map_or(Info::NoBinary, Info::Likely),
                 step_back: if stop == Stop::Called {
                     code::default_step_back(self.arch)
                 } else {
@@ -154,8 +201,8 @@ impl Sites<'_> {
         Some(*sites.entry((position, stop)).or_insert_with(|| {
             let vaddr = image.vaddr(mapping, pc, self.libraries);
             let call = pc.wrapping_sub(2 * u64::from(stop == Stop::Called));
-            let function_start = &|| Some(self.libraries.locate(mapping, call).symbol?.start);
-            ImagePc { image, vaddr, code: image.code(mapping, pc), stop, function_start }
+            let function = &|| self.libraries.locate(mapping, call).symbol;
+            ImagePc { image, vaddr, code: image.code(mapping, pc), stop, function }
                 .site(*mode, rules, context)
         }))
     }
@@ -183,8 +230,8 @@ struct ImagePc<'a> {
     vaddr: u64,
     code: Option<Code<'a>>,
     stop: Stop,
-    /// Where the symbol around it begins. Reading symbols is slow, so this is the last resort.
-    function_start: &'a dyn Fn() -> Option<u64>,
+    /// The symbol around it. Reading symbols is slow, so this is the last resort.
+    function: &'a dyn Fn() -> Option<Symbol<'a>>,
 }
 
 impl ImagePc<'_> {
@@ -192,10 +239,29 @@ impl ImagePc<'_> {
         let ImagePc { image, code, .. } = *self;
         let is_called = self.stop == Stop::Called;
         let instruction = self.address().wrapping_sub(is_called.into());
+        let step_back = code.map_or(code::default_step_back(image.arch()), |code| code.step_back());
+        let follows_call = code.is_none_or(|code| code.call().is_some());
         let rule = code.and_then(|it| it.sigreturn());
+        if mode == Mode::BestEffort
+            && rule.is_none()
+            && let Some(info) = self.go_info(instruction, rules)
+        {
+            // Go's runtime plants return addresses, for a goroutine's end and to preempt it.
+            let step_back = if is_called && follows_call { step_back } else { 0 };
+            return Site { info, step_back, may_be_returned_to: follows_call };
+        }
         let rule = rule.or_else(|| image.dwarf_rule(instruction, context));
         // The kernel, not a call, makes a signal handler return to its trampoline.
         let is_trampoline = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
+        if mode == Mode::BestEffort
+            && is_called
+            && !is_trampoline
+            && !follows_call
+            && self.is_root()
+        {
+            let info = Info::Rule(rules.intern(Rule::first_frame(Abi::of(image.arch()))));
+            return Site { info, step_back: 0, may_be_returned_to: false };
+        }
         let mut info = match rule {
             Some(rule) => Info::Rule(rules.intern(rule)),
             None => match image.exidx_entry(instruction) {
@@ -210,12 +276,31 @@ impl ImagePc<'_> {
         {
             info = Info::Likely(rules.intern(rule));
         }
-        let step_back = code.map_or(code::default_step_back(image.arch()), |code| code.step_back());
         Site {
             info,
             step_back: if is_called && !is_trampoline { step_back } else { 0 },
-            may_be_returned_to: is_trampoline || code.is_none_or(|code| code.call().is_some()),
+            may_be_returned_to: is_trampoline || follows_call,
         }
+    }
+
+    fn go_info(&self, instruction: u64, rules: &mut Interner<RuleId, Rule>) -> Option<Info> {
+        let (function, arch) = (self.image.go_function(instruction)?, self.image.arch());
+        if function.is_first_frame() {
+            return Some(Info::Rule(rules.intern(Rule::first_frame(Abi::of(arch)))));
+        }
+        let size = function.frame_size(instruction)?;
+        Some(match function.switches_stacks() {
+            true => Info::SwitchesStacks { has_record: size != 0 },
+            false => Info::Rule(rules.intern(go_rule(arch, size)?)),
+        })
+    }
+
+    /// Whether this return address, which no call precedes, was planted at the bottom of a
+    /// coroutine's stack: `makecontext` puts the start of a function there, and Boost.Context a
+    /// label in the function that made the stack.
+    fn is_root(&self) -> bool {
+        self.image.begins_function(self.address())
+            || (self.function)().is_some_and(|it| it.name.ends_with(b"make_fcontext"))
     }
 
     /// The address without the bit that marks Thumb code.
@@ -251,7 +336,7 @@ impl ImagePc<'_> {
             _ if !matches!(code.arch, Arch::Arm | Arch::Arm64) => return None,
             _ => {
                 let by_prologue = || {
-                    let start = (self.function_start)()?;
+                    let start = (self.function)()?.start;
                     read_prologue(code, self.address().checked_sub(start)?.try_into().ok()?)
                 };
                 // Reading ahead is wrong after a call that never returns, and the prologue misses a

@@ -11,7 +11,7 @@ use crate::base::values::{self, CpuList};
 use crate::collect::{Group, Running, Selector, Targets};
 use crate::events::{Tracepoints, split_list};
 use crate::formats::perfdata::AttrFlags;
-use crate::sys::ProbeKind;
+use crate::sys::{Cgroup, ProbeKind};
 
 #[derive(Args)]
 #[command(next_help_heading = "What to measure")]
@@ -19,6 +19,11 @@ pub struct TargetArgs {
     /// The whole system
     #[arg(short = 'a', conflicts_with_all = ["processes", "threads", "user"])]
     pub system_wide: bool,
+
+    /// A control group, such as a container's, and those below it: its folder, or its path as
+    /// /proc/PID/cgroup shows it
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["system_wide", "processes", "threads", "user", "no_inherit"])]
+    pub cgroup: Option<PathBuf>,
 
     /// Running processes, by id or by a regular expression for their names
     #[arg(short = 'p', value_name = "PID|PATTERN,...", value_delimiter = ',')]
@@ -40,7 +45,7 @@ pub struct TargetArgs {
     #[arg(long)]
     pub no_inherit: bool,
 
-    /// A command to run and measure. With -a, -p, -t or -u, it only sets how long to measure
+    /// A command to run and measure. With any other target, it only sets how long to measure
     #[arg(value_name = "COMMAND", trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
@@ -50,6 +55,9 @@ impl TargetArgs {
     pub fn targets(&self) -> Result<Option<Targets>> {
         if self.system_wide {
             return Ok(Some(Targets::System));
+        }
+        if let Some(name) = &self.cgroup {
+            return Ok(Some(Targets::Cgroup(Cgroup::open(name)?)));
         }
         let mut running = Running::default();
         self.processes.iter().try_for_each(|process| running.add_processes(process))?;
@@ -65,12 +73,16 @@ impl TargetArgs {
     /// Whether no flag or command says what to measure.
     pub fn is_empty(&self) -> bool {
         let has_ids = !self.processes.is_empty() || !self.threads.is_empty();
-        !self.system_wide && !has_ids && self.user.is_none() && self.command.is_empty()
+        !self.is_per_cpu() && !has_ids && self.user.is_none() && self.command.is_empty()
     }
 
     /// Whether sampled events are to follow new threads and processes.
     pub fn inherits(&self) -> bool {
-        !self.no_inherit && !self.system_wide
+        !self.no_inherit && !self.is_per_cpu()
+    }
+
+    fn is_per_cpu(&self) -> bool {
+        self.system_wide || self.cgroup.is_some()
     }
 
     /// Makes `groups` follow new threads and processes, unless the flags say not to.

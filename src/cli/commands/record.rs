@@ -51,6 +51,7 @@ const FOR_ONE_RUN: [&str; 8] = [
   simpleperf record -g --report ./program its arguments
   simpleperf record -g -p 1234 --duration 10 -o /data/local/tmp/perf.data
   simpleperf record -g -e cpu-clock --trace-offcpu ./program
+  simpleperf record -g --jit java -jar server.jar
   simpleperf record --wakers --section-function handle_request ./server
   simpleperf record --wakers --sections --keep-last 5 --dump-when Choreographer#doFrame=50 -p 1234
   simpleperf record -g --repeat 10 -o runs --versus ./new-build ./old-build")]
@@ -97,6 +98,11 @@ struct ExtraArgs {
     /// Read these events' counts with each sample; needs --no-inherit
     #[arg(long, value_name = "EVENT,...")]
     add_counter: Option<String>,
+
+    /// Ask the JVM, Node, CPython and .NET to name their code and keep its frames walkable. Of
+    /// those that are running already, only a JVM can be asked
+    #[arg(long)]
+    jit: bool,
 
     /// Record the last branches with each sample; the same as -j any
     #[arg(short = 'b')]
@@ -317,6 +323,7 @@ pub fn run(
             sideband: sideband.clone(),
             targets: targets.clone(),
             command: command.to_vec(),
+            asks_jits: args.extras.jit,
             filter: filter.clone(),
             uids: uids.clone(),
             unwinding,

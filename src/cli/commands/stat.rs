@@ -182,6 +182,9 @@ pub fn run(args: Args, matches: &ArgMatches, out: &mut dyn Write) -> Result<Exit
         Some(Targets::System) if args.report.per_thread => {
             Some(Targets::Running(Running { everyone: true, ..Running::default() }))
         }
+        Some(Targets::Cgroup(_)) if args.report.per_thread => {
+            anyhow::bail!("--cgroup counts by CPU, so it rules out --per-thread")
+        }
         targets => targets,
     };
 

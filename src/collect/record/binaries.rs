@@ -3,13 +3,14 @@
 //! By the time a sample needs it, its path may lead to a newer build, to nothing, or, from outside
 //! the process's mount namespace, to something else altogether.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use bstr::{BString, ByteSlice};
 use rustc_hash::FxHashMap;
 
+use super::loaded_image;
 use crate::base::bytes::Bytes;
 use crate::base::text;
 use crate::base::text::cat;
@@ -29,6 +30,9 @@ const IMMUTABLE: [&str; 6] =
 
 /// Package managers replace files here by renaming, which leaves a mapping as it is.
 const PACKAGED: [&str; 6] = ["/usr/lib", "/usr/bin/", "/usr/sbin/", "/lib", "/bin/", "/sbin/"];
+
+/// How many of a process's open files to search for one that has no path.
+const MOST_DESCRIPTORS: usize = 1024;
 
 const VDSO: &str = "[vdso]";
 
@@ -120,10 +124,13 @@ impl Binaries {
             return None;
         }
         let is_under = |folders: &[&str]| folders.iter().any(|folder| path.starts_with_str(folder));
-        let is_memory = is_under(&["/dev/", "/memfd:", "/SYSV"]);
+        let is_memory = is_under(&["/dev/", "/memfd:", "/SYSV", "/anon_hugepage"]);
         let plain =
             |mark: &str| (!is_memory).then(|| MappingName { path: cat![path, mark], offset: 0 });
         let Some((found, metadata)) = find(mmap, path, path != given) else {
+            if let Some(naming) = self.rebuild(mmap, path, libraries) {
+                return Some(naming);
+            }
             // Keep a different file at that path, now or later, from being taken for this one.
             let is_hidden = text::to_path(path).try_exists().is_err();
             return plain(if is_hidden { "" } else { DELETED });
@@ -140,7 +147,7 @@ impl Binaries {
         }
 
         let is_copied = !(is_archive || is_memory || is_under(&IMMUTABLE) || is_under(&PACKAGED))
-            && version.size <= LARGEST_COPY.min(ALL_COPIES - self.copied_bytes);
+            && version.size <= LARGEST_COPY.min(ALL_COPIES.saturating_sub(self.copied_bytes));
         let open = || {
             let found = text::to_path(&found);
             let bytes = match is_copied {
@@ -175,6 +182,31 @@ impl Binaries {
         };
         self.known.insert(key, naming.clone());
         naming
+    }
+
+    /// Reads a library whose file is out of reach from the memory of its process.
+    fn rebuild(
+        &mut self,
+        mmap: &Mmap,
+        path: &[u8],
+        libraries: &mut Libraries,
+    ) -> Option<MappingName> {
+        // Inodes are reused, so this holds for one process only. Its children inherit the mapping.
+        let version = Version { inode: mmap.inode, device: mmap.pid.into(), ..Version::default() };
+        let naming = self.known.entry((path.into(), version, mmap.start)).or_insert_with(|| {
+            let is_scarce = self.copied_bytes >= ALL_COPIES;
+            let elf = (mmap.inode != 0 && !is_scarce).then(|| loaded_image::read(mmap))??;
+            let (build_id, size) = (elf.build_id(), elf.bytes().len() as u64);
+            // The file itself, if another process led to it, has more names.
+            let is_same =
+                |&id: &LibraryId| build_id.is_some() && libraries[id].build_id == build_id;
+            let id = libraries.by_path(path).filter(is_same).unwrap_or_else(|| {
+                self.copied_bytes += size;
+                register(elf, path, libraries)
+            });
+            Some(MappingName { path: libraries[id].path.clone(), offset: 0 })
+        });
+        naming.clone()
     }
 
     /// Stops `libraries` from using the mapped files that have been written to. The symbols that
@@ -229,6 +261,12 @@ fn read_vdso(pid: u32) -> Option<Elf> {
     Elf::parse(image.into()).ok()
 }
 
+/// Opens the file that `mmap` maps.
+pub fn open_mapped(mmap: &Mmap) -> Option<File> {
+    let path = mmap.path.strip_suffix(DELETED.as_bytes()).unwrap_or(mmap.path);
+    File::open(text::to_path(find(mmap, path, path != mmap.path)?.0)).ok()
+}
+
 /// A path by which we can reach the mapped file.
 fn find(mmap: &Mmap, path: &[u8], is_deleted: bool) -> Option<(BString, Metadata)> {
     let process = format!("/proc/{}", procfs::live_thread(mmap.pid));
@@ -242,18 +280,23 @@ fn find(mmap: &Mmap, path: &[u8], is_deleted: bool) -> Option<(BString, Metadata
     // The first version of the record has no inode.
     let is_it =
         |(_, metadata): &(BString, Metadata)| !mmap.is_mmap2 || metadata.ino() == mmap.inode;
+    let is_on_its_device = |(_, it): &(BString, Metadata)| {
+        (libc::major(it.dev() as _) as u32, libc::minor(it.dev() as _) as u32)
+            == (mmap.major, mmap.minor)
+    };
     let mapped = format!("{process}/map_files/{:x}-{:x}", mmap.start, mmap.start + mmap.len);
     [path, &as_it_sees_it, mapped.as_bytes(), &cat![process, "/exe"]]
         .into_iter()
         .filter_map(look)
         .find(is_it)
+        // A stacked file system may show another device and inode than the mapping has.
+        .or_else(|| look(&as_it_sees_it).filter(|found| !is_deleted && !is_on_its_device(found)))
+        // Only root may follow `map_files`, but the process may still have the file open.
         .or_else(|| {
-            // A stacked file system may show another device and inode than the mapping has.
-            let is_stacked = |(_, it): &(BString, Metadata)| {
-                (libc::major(it.dev() as _) as u32, libc::minor(it.dev() as _) as u32)
-                    != (mmap.major, mmap.minor)
-            };
-            look(&as_it_sees_it).filter(|found| !is_deleted && is_stacked(found))
+            let folder = format!("{process}/fd");
+            let fds = procfs::numbered_entries(folder.as_ref()).into_iter().take(MOST_DESCRIPTORS);
+            fds.filter_map(|fd| look(format!("{folder}/{fd}").as_bytes()))
+                .find(|found| mmap.is_mmap2 && is_it(found) && is_on_its_device(found))
         })
 }
 

@@ -8,7 +8,10 @@ use super::live_stacks::LiveStacks;
 use super::{CallGraph, FailureDetail, Unwinding, When};
 use crate::base::arch::Arch;
 use crate::base::bytes::Words;
-use crate::formats::perfdata::{CpuMode, MetaInfo, Sample, UnwindingResult, context, encode};
+use crate::collect::Group;
+use crate::formats::perfdata::{
+    AttrFlags, CpuMode, MetaInfo, Sample, UnwindingResult, context, encode,
+};
 use crate::profile::Resolver;
 use crate::unwind::{Chain, Ending, Gap, Joiner, Mode, Unwinder};
 
@@ -16,16 +19,27 @@ use crate::unwind::{Chain, Ending, Gap, Joiner, Mode, Unwinder};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IncompleteCause {
     TooDeep,
+    OtherStack,
     NoUnwindInfo,
+    JitCode,
     NoMapping,
     UnreadableBinary,
     NoStack,
 }
 
 impl IncompleteCause {
-    fn of(ending: Ending) -> Option<IncompleteCause> {
+    fn of(ending: Ending, chain: &Chain, pid: u32, resolver: &Resolver) -> Option<IncompleteCause> {
+        let ends_in_jit_code = || {
+            let mapping = chain.ips.last().and_then(|&ip| resolver.processes.space(pid).find(ip));
+            mapping.is_some_and(|it| resolver.libraries[it.library].is_anonymous())
+        };
         Some(match ending {
             Ending::FirstFrame | Ending::NoRegisters => return None,
+            Ending::SharedStack => IncompleteCause::OtherStack,
+            _ if chain.ends_on_other_stack => IncompleteCause::OtherStack,
+            Ending::UnreadableBinary | Ending::NoUnwindInfo if ends_in_jit_code() => {
+                IncompleteCause::JitCode
+            }
             Ending::OutOfStack(_) | Ending::TooDeep => IncompleteCause::TooDeep,
             Ending::NoUnwindInfo | Ending::RepeatedFrame => IncompleteCause::NoUnwindInfo,
             Ending::NoMapping(_) => IncompleteCause::NoMapping,
@@ -48,6 +62,15 @@ pub fn step_back(chain: &mut Vec<u64>, arch: Arch) {
         }
         address.checked_sub(step).map(|call| *address = call).is_some()
     });
+}
+
+/// Has the kernel walk the frame pointers as well as copy the stack. Only it can see the stack that
+/// a thread has just left, as Go's threads do for every call into the vDSO.
+pub fn add_frame_pointer_walk(groups: &mut [Group]) {
+    let events = groups.iter_mut().flat_map(|group| &mut group.events);
+    for event in events.filter(|event| event.attr.sample_stack_user != 0) {
+        event.attr.flags -= AttrFlags::EXCLUDE_CALLCHAIN_USER;
+    }
 }
 
 /// Keeps the first user address of `chain`, and takes its callers from the CPU's branch record.
@@ -75,6 +98,8 @@ pub struct UserChains {
     pub incomplete_by_cause: BTreeMap<IncompleteCause, u64>,
     /// The samples, by number, whose chains were cut. They are joined once all evidence is in.
     cut_chains: Vec<(u64, Gap)>,
+    /// Those of them that were cut by a switch of stacks.
+    switched_chains: Vec<Gap>,
 }
 
 impl UserChains {
@@ -95,6 +120,7 @@ impl UserChains {
             chain: Chain::default(),
             incomplete_by_cause: BTreeMap::new(),
             cut_chains: Vec::new(),
+            switched_chains: Vec::new(),
         })
     }
 
@@ -110,6 +136,11 @@ impl UserChains {
     ) {
         let began = (self.keeps > FailureDetail::Nothing).then(Instant::now);
         let space = resolver.processes.space(sample.pid);
+        if let Some(marker) = chain.iter().position(|&address| address == context::USER) {
+            chain.truncate(marker);
+            let user_part = sample.callchain.iter().skip_while(|&it| it != context::USER).skip(1);
+            self.unwinder.by_kernel.extend(user_part);
+        }
         let ending = self.unwinder.unwind(
             sample.registers,
             sample.stack.valid(),
@@ -120,7 +151,7 @@ impl UserChains {
         if let Some(began) = began.filter(|_| ending.error_code() != 0) {
             self.describe_failure(sample, ending, began, failure);
         }
-        if let Some(cause) = IncompleteCause::of(ending) {
+        if let Some(cause) = IncompleteCause::of(ending, &self.chain, sample.pid, resolver) {
             *self.incomplete_by_cause.entry(cause).or_default() += 1;
         }
         self.tell_joiner(number, sample, ending, resolver);
@@ -148,6 +179,7 @@ impl UserChains {
         }
         joiner.join(sample.tid, &mut self.chain, ending);
         self.cut_chains.extend(self.chain.gap().map(|gap| (number, gap)));
+        self.switched_chains.extend(self.chain.gap().filter(|_| self.chain.ends_on_other_stack));
     }
 
     /// Notes that a thread cannot run for long without a sample.
@@ -219,6 +251,12 @@ impl UserChains {
         self.cut_chains.iter().filter_map(callers).any(|callers| !callers.is_empty())
     }
 
+    /// How many of the chains that joining makes whole were cut by a switch of stacks.
+    pub fn joined_across_stacks(&self) -> u64 {
+        let is_whole = |&&gap: &&Gap| self.joiner.as_ref().is_some_and(|it| it.callers(gap).1);
+        self.switched_chains.iter().filter(is_whole).count() as u64
+    }
+
     /// The joined callers of sample `number`, and whether they make its stack whole.
     pub fn late_callers(&self, number: u64) -> Option<(Vec<u64>, bool)> {
         let index = self.cut_chains.binary_search_by_key(&number, |&(number, _)| number).ok()?;
@@ -234,7 +272,9 @@ fn large_function(
     resolver: &Resolver,
 ) -> Option<Range<u64>> {
     const LARGE_FRAME: u64 = 32 << 10;
-    let Ending::OutOfStack(needed) = ending else { return None };
+    let (Ending::OutOfStack(needed), false) = (ending, chain.ends_on_other_stack) else {
+        return None;
+    };
     let ip = *chain
         .ips
         .last()

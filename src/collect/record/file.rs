@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::chains::{IncompleteCause, UserChains};
+use super::chains::UserChains;
 use super::flight::{Flight, Written};
 use super::preprocess::Preprocessor;
 use super::sink::Sink;
@@ -141,6 +141,8 @@ impl RecordFile {
         );
         (store.chain_options, store.user_chains) = (chain_options, user_chains);
         store.leaves_unwinding = keep_stacks;
+        store.jits().is_asked_for = config.asks_jits;
+        store.jits().keeps_stacks = keep_stacks || postponed.is_some();
         store.is_tracing = config.trace.is_some();
 
         let mut record = Vec::new();
@@ -258,6 +260,7 @@ impl RecordFile {
         summary.log();
         if self.meta.get(heap::INTERVAL_KEY).is_none() {
             summary.advise();
+            store.advise_on_jits();
         }
         if let Some((before, after)) = store.sink.writer().and_then(Writer::compression_totals) {
             let size = |bytes: u64| match bytes {
@@ -277,12 +280,8 @@ impl RecordFile {
 
     fn join(&self, chains: &UserChains, mut summary: Summary) -> Result<Summary> {
         let (first, mut staged, mut writer) = self.begin_second_pass()?;
-        summary.joined = rewrite::join(&first, chains, &mut writer)?;
-        let made_whole = summary.joined;
-        summary
-            .incomplete_by_cause
-            .entry(IncompleteCause::TooDeep)
-            .and_modify(|count| *count = count.saturating_sub(made_whole));
+        let made_whole = rewrite::join(&first, chains, &mut writer)?;
+        summary.note_joined(made_whole, chains.joined_across_stacks());
         writer.finish(&self.all_features(&summary))?;
         staged.commit()?;
         Ok(summary)

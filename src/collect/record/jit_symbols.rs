@@ -1,121 +1,249 @@
-//! Names for the addresses in no file, from the `perf-PID.map` of their process.
+//! Names for the addresses in no file, from the files in which their process's JIT describes them.
 //!
-//! A map does not say when a line was written, and a JIT reuses memory. So the map is read at every
-//! checkpoint, and an address keeps the names that it had when it was sampled.
+//! A JIT reuses memory. A log says when, so its functions that were hit are stored with their times.
+//! A map does not, so it is read at every checkpoint, and an address keeps the names that it had
+//! when it was sampled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, SystemTime};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::SystemTime;
 
-use bstr::ByteSlice;
+use anyhow::{Result, anyhow};
+use bstr::{BString, ByteSlice};
 
+use super::runtimes::Runtime;
 use crate::base::text;
 use crate::base::text::cat;
-use crate::formats::perfdata::RecordedSymbol;
-use crate::symbols::binary::{SymbolTable, SymbolTableBuilder};
-use crate::symbols::{PerfMapSearch, boot_time, perf_map_name, read_perf_map};
+use crate::formats::perfdata::{JitFunction, JitProcess, ProcessIdentity, RecordedSymbol};
+use crate::symbols::binary::SymbolTableBuilder;
+use crate::symbols::jit::{FORMATS, Format, Reader, Search, identify};
 use crate::sys::{procfs, system};
 
-/// A larger map is read only at the end.
-const LARGEST_MAP_TO_REREAD: u64 = 1 << 20;
+/// A caller is noted only when it is new, and once after each checkpoint.
+const LONGEST_UNNOTED_NANOS: u64 = 2_000_000_000;
 
-/// File times and start times are both good to a clock tick.
-const TIME_SLACK: Duration = Duration::from_millis(50);
+/// A sampled address.
+#[derive(Default)]
+struct Hit {
+    first_time: u64,
+    last_time: u64,
+    /// How many samples were taken there, and not in a callee.
+    samples: u64,
+    /// Indexes of the functions that it was sampled in.
+    functions: Vec<usize>,
+}
 
-/// One process's sampled JIT code.
+/// One process's JIT code.
 pub struct JitSymbols {
-    search: PerfMapSearch,
-    /// Sampled since the map was last read, or not in it yet.
+    pid: u32,
+    identity: Option<ProcessIdentity>,
+    pub runtime: Option<&'static Runtime>,
+    /// Whether the samples are timed by the clock that JITs use.
+    is_monotonic: bool,
+    /// The files that it announced.
+    logs: Vec<(Reader, File, BString)>,
+    /// The files that it may have, or may yet write.
+    maps: Vec<(Reader, Search)>,
+    /// A `/tmp` of its own, which this keeps within reach after its container has ended.
+    own_tmp: Option<File>,
+    functions: Vec<JitFunction>,
+    /// How many of them [`JitSymbols::read_logs`] has dealt with.
+    handed_over: usize,
+    hits: BTreeMap<u64, Hit>,
+    /// Sampled since the files were last read, or not in them yet.
     pending: BTreeSet<u64>,
-    names: BTreeMap<u64, Vec<Vec<u8>>>,
-    /// In the order in which they were found.
-    symbols: Vec<RecordedSymbol>,
-    known: BTreeSet<(u64, u32, Vec<u8>)>,
+    /// The functions that were hit, in the order in which that was found.
+    used: Vec<usize>,
+    is_used: BTreeSet<usize>,
 }
 
 impl JitSymbols {
     /// A process that has exited already is taken to have started after `recording_began`.
-    pub fn new(pid: u32, recording_began: SystemTime) -> JitSymbols {
-        let read = |file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        let (stat, status) = (read("stat"), read("status"));
-        let started = || {
-            let stat = text::lossy(&stat);
-            let ticks: u64 = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
-            boot_time()?.checked_add(Duration::from_millis(ticks * 10))
-        };
-        // A process in a container has a /tmp and a pid of its own.
-        let inner_pid = text::lossy(&status)
-            .lines()
-            .find_map(|line| line.strip_prefix("NSpid:")?.rsplit('\t').next()?.parse().ok());
-        let (name, inner_name) = (perf_map_name(pid), perf_map_name(inner_pid.unwrap_or(pid)));
-        let mut paths = Vec::new();
-        for folder in ["/tmp", "/data/local/tmp"] {
-            paths.extend([
-                format!("/proc/{}/root{folder}/{inner_name}", procfs::live_thread(pid)).into(),
-                cat![folder, "/", name],
-            ]);
-        }
-        paths.extend(procfs::process_name(pid).map(|process| {
-            cat!["/data/data/", process.split_str(":").next().unwrap_or_default(), "/", name]
+    pub fn new(pid: u32, recording_began: SystemTime, is_monotonic: bool) -> JitSymbols {
+        let identity = identify(pid);
+        let root = format!("/proc/{}/root", procfs::live_thread(pid));
+        let tmp = format!("{root}/tmp");
+        let own_tmp = matches!(same_file::is_same_file(&tmp, "/tmp"), Ok(false));
+        let own_tmp = own_tmp.then(|| File::open(&tmp).ok()).flatten();
+
+        let inner_pid = identity.as_ref().map_or(pid, |it| it.inner_pid);
+        let mut folders = vec![(BString::from(format!("{root}/data/local/tmp")), inner_pid)];
+        folders.push(match &own_tmp {
+            Some(tmp) => (format!("/proc/self/fd/{}", tmp.as_raw_fd()).into(), inner_pid),
+            None => ("/tmp".into(), inner_pid),
+        });
+        folders.extend([("/tmp".into(), pid), ("/data/local/tmp".into(), pid)]);
+        folders.extend(procfs::process_name(pid).map(|name| {
+            (cat!["/data/data/", name.split_str(":").next().unwrap_or_default()], pid)
         }));
-        let search = PerfMapSearch {
-            paths: paths.iter().map(text::to_path).collect(),
-            owners: procfs::uid(pid).into_iter().chain([system::uid()]).collect(),
-            started: started().unwrap_or(recording_began).checked_sub(TIME_SLACK),
+        let search = |format: &Format| Search {
+            paths: Vec::from_iter(
+                folders
+                    .iter()
+                    .map(|(folder, pid)| text::to_path(folder).join(format.file_name(*pid))),
+            ),
+            owners: identity.iter().map(|it| it.uid).chain([system::uid()]).collect(),
+            started: identity.as_ref().and_then(|it| it.start_time()).or(Some(recording_began)),
             exited: None,
         };
-        let (pending, names, symbols, known) = Default::default();
-        JitSymbols { search, pending, names, symbols, known }
+        let maps = FORMATS.iter().filter(|it| it.is_text).map(|it| (Reader::new(it), search(it)));
+        JitSymbols {
+            pid,
+            runtime: None,
+            is_monotonic,
+            logs: Vec::new(),
+            maps: maps.collect(),
+            identity,
+            own_tmp,
+            functions: Vec::new(),
+            handed_over: 0,
+            hits: BTreeMap::new(),
+            pending: BTreeSet::new(),
+            used: Vec::new(),
+            is_used: BTreeSet::new(),
+        }
     }
 
-    pub fn note(&mut self, address: u64) {
+    /// Starts following the log at `path`, unless that is done already.
+    pub fn add_log(&mut self, format: &'static Format, file: File, path: &[u8]) {
+        self.logs.retain(|log| log.2 != path || identity_of(&log.1) == identity_of(&file));
+        if self.logs.iter().all(|log| log.2 != path) {
+            self.logs.push((Reader::new(format), file, path.into()));
+        }
+    }
+
+    pub fn note(&mut self, address: u64, time: u64, is_leaf: bool) {
+        let hit = self.hits.entry(address).or_insert(Hit { first_time: time, ..Hit::default() });
+        hit.last_time = time;
+        hit.samples += u64::from(is_leaf);
         self.pending.insert(address);
     }
 
-    fn read_map(&self, is_last: bool) -> anyhow::Result<SymbolTable> {
-        match self.search.find()? {
-            Some((path, size)) if is_last || size <= LARGEST_MAP_TO_REREAD => {
-                read_perf_map(path, !is_last)
-            }
-            _ => Ok(SymbolTable::default()),
+    pub fn forget_counts(&mut self) {
+        self.hits.values_mut().for_each(|hit| hit.samples = 0);
+    }
+
+    /// Reads what the logs have gained, and returns the functions with times that are new.
+    pub fn read_logs(&mut self) -> Vec<JitFunction> {
+        self.read_each_log(false);
+        let new = &self.functions[self.handed_over..];
+        self.handed_over = self.functions.len();
+        new.iter().filter(|it| it.time > Some(0)).cloned().collect()
+    }
+
+    fn read_each_log(&mut self, is_last: bool) {
+        let old_count = self.functions.len();
+        self.logs.retain_mut(|(reader, file, path)| {
+            let outcome = reader.read_new(file, is_last, &mut self.functions);
+            outcome.inspect_err(|error| log::warn!("{path}:{error}")).is_ok()
+        });
+        if !self.is_monotonic {
+            self.functions[old_count..].iter_mut().for_each(|it| it.time = Some(0));
         }
+    }
+
+    fn read_maps(&mut self, is_last: bool) -> Result<()> {
+        self.maps.iter_mut().try_for_each(|(reader, search)| {
+            let Some(path) = search.find()? else { return Ok(()) };
+            let file = File::open(path).map_err(|error| anyhow!(" {error}"));
+            file.and_then(|file| reader.read_new(&file, is_last, &mut self.functions))
+                .map_err(|error| anyhow!("{}:{error}", path.display()))
+        })
+    }
+
+    /// Whether the process is still the one that was sampled, and may write more.
+    pub fn is_running(&self) -> bool {
+        procfs::is_alive(procfs::live_thread(self.pid))
+            && identify(self.pid).map(|it| it.started)
+                == self.identity.as_ref().map(|it| it.started)
     }
 
     /// Names the pending addresses, and returns the symbols that are new.
-    pub fn update(&mut self, is_last: bool) -> &[RecordedSymbol] {
-        if self.pending.is_empty() {
-            return &[];
+    pub fn update(&mut self, is_last: bool) -> Vec<RecordedSymbol> {
+        let holds_files = !self.logs.is_empty() || self.own_tmp.is_some();
+        let has_ended = holds_files && !self.is_running();
+        let is_final = is_last || has_ended;
+        // A snapshot that is there before the end may be out of date.
+        let can_read = is_final || self.runtime.is_none_or(|it| it.ask_for_map.is_none());
+        if can_read && (has_ended || !self.pending.is_empty()) {
+            self.read_maps(is_final).unwrap_or_else(|error| {
+                log::log!(if is_final { log::Level::Warn } else { log::Level::Debug }, "{error:#}")
+            });
         }
-        let table = self.read_map(is_last).unwrap_or_else(|error| {
-            log::log!(if is_last { log::Level::Warn } else { log::Level::Debug }, "{error:#}");
-            SymbolTable::default()
-        });
-        let old_count = self.symbols.len();
-        self.pending.retain(|&address| {
-            let Some(symbol) = table.find(address) else { return true };
-            let (start, name) = (symbol.start, symbol.name.to_vec());
-            let len = symbol.len.try_into().unwrap_or(u32::MAX);
-            let names = self.names.entry(address).or_default();
-            if !names.contains(&name) {
-                names.push(name.clone());
-            }
-            if self.known.insert((start, len, name.clone())) {
-                self.symbols.push(RecordedSymbol { start, len, name });
-            }
-            false
-        });
-        &self.symbols[old_count..]
+        self.read_each_log(is_final);
+        if has_ended {
+            (self.logs, self.maps, self.own_tmp) = Default::default();
+        }
+        let old_count = self.used.len();
+        // A JIT may buffer its log, so only the end shows all that was at an address.
+        let is_logged = is_last && self.functions.iter().any(|it| it.time.is_some());
+        let addresses =
+            if is_logged { self.hits.keys().copied().collect() } else { self.pending.clone() };
+        for (address, candidates) in self.covering(&addresses) {
+            self.name(address, &candidates);
+        }
+        self.used[old_count..].iter().map(|&index| symbol(&self.functions[index])).collect()
     }
 
-    /// Symbols that do not overlap. The file has no room for a time, so an address that was sampled
-    /// in two functions is called `first or second`.
+    /// The functions that have covered each of `addresses`, oldest first.
+    fn covering(&self, addresses: &BTreeSet<u64>) -> BTreeMap<u64, Vec<usize>> {
+        let mut all = BTreeMap::<u64, Vec<usize>>::new();
+        for (index, it) in self.functions.iter().enumerate().take_while(|_| !addresses.is_empty()) {
+            for &address in addresses.range(it.start..it.end()) {
+                all.entry(address).or_default().push(index);
+            }
+        }
+        all
+    }
+
+    fn name(&mut self, address: u64, candidates: &[usize]) {
+        let was_pending = self.pending.remove(&address);
+        let Some(hit) = self.hits.get_mut(&address) else { return };
+        let logged = candidates.iter().filter_map(|&it| Some((it, self.functions[it].time?)));
+        let logged = Vec::from_iter(logged);
+        // A JIT may also log a function a little after it first runs.
+        let first = logged.iter().rposition(|it| (1..=hit.first_time).contains(&it.1)).unwrap_or(0);
+        let end = hit.last_time.saturating_add(LONGEST_UNNOTED_NANOS);
+        let in_time = logged[first..].iter().filter(|it| it.1 <= end).map(|it| it.0);
+        let listed = candidates.last().copied().filter(|_| was_pending && logged.is_empty());
+        if !logged.is_empty() {
+            hit.functions.clear();
+        }
+        for index in in_time.chain(listed) {
+            if !hit.functions.contains(&index) {
+                hit.functions.push(index);
+            }
+            if self.is_used.insert(index) {
+                self.used.push(index);
+            }
+        }
+    }
+
+    /// For stacks that a reader is to unwind, in which any function may turn up.
+    pub fn use_all(&mut self) {
+        self.read_maps(true).unwrap_or_else(|error| log::debug!("{error:#}"));
+        self.used = Vec::from_iter(0..self.functions.len());
+        self.is_used = self.used.iter().copied().collect();
+    }
+
+    /// Symbols that do not overlap. They have no room for a time, so an address that was sampled in
+    /// two functions is called `first or second`.
     pub fn all(&self) -> Vec<RecordedSymbol> {
         let builder = || {
             let mut builder = SymbolTableBuilder::default();
-            self.symbols.iter().for_each(|it| builder.push(it.start, it.len.into(), &it.name));
+            let used = self.is_used.iter().map(|&index| &self.functions[index]);
+            used.for_each(|it| builder.push(it.start, it.len.into(), &it.name));
             builder
         };
         let (latest, mut exact) = (builder().build_latest_wins(), builder());
-        for (&address, names) in &self.names {
+        for (&address, hit) in self.hits.iter().filter(|(_, hit)| !hit.functions.is_empty()) {
+            let mut names = Vec::new();
+            for name in hit.functions.iter().map(|&index| &self.functions[index].name[..]) {
+                if !names.contains(&name) {
+                    names.push(name);
+                }
+            }
             let name = names.join(&b" or "[..]);
             if latest.find(address).is_none_or(|symbol| symbol.name != name) {
                 exact.push(address, 1, &name);
@@ -127,4 +255,29 @@ impl JitSymbols {
             .map(|it| RecordedSymbol { start: it.start, len: it.len as u32, name: it.name.into() })
             .collect()
     }
+
+    /// How many samples were taken in code that has no name.
+    pub fn unnamed_samples(&self) -> u64 {
+        self.hits.values().filter(|hit| hit.functions.is_empty()).map(|hit| hit.samples).sum()
+    }
+
+    /// What the recording keeps besides symbols.
+    pub fn describe(&self) -> JitProcess {
+        let used = self.is_used.iter().map(|&index| &self.functions[index]);
+        let may_name_more = self.hits.values().any(|hit| hit.functions.is_empty());
+        JitProcess {
+            pid: self.pid,
+            functions: used.filter(|it| it.time.is_some()).cloned().collect(),
+            identity: identify(self.pid).filter(|_| may_name_more && self.is_running()),
+            code_ranges: Vec::new(),
+        }
+    }
+}
+
+fn symbol(function: &JitFunction) -> RecordedSymbol {
+    RecordedSymbol { start: function.start, len: function.len, name: function.name.clone() }
+}
+
+fn identity_of(file: &File) -> Option<same_file::Handle> {
+    same_file::Handle::from_file(file.try_clone().ok()?).ok()
 }

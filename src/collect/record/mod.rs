@@ -20,14 +20,18 @@ mod file;
 mod flight;
 pub mod heap;
 mod jit_symbols;
+mod jits;
 mod kernel;
 mod last_chain;
 mod live_stacks;
+mod loaded_image;
 mod metadata;
+mod moved_text;
 mod periods;
 mod preprocess;
 mod queue;
 mod rewrite;
+mod runtimes;
 mod sampling;
 mod session;
 mod sideband;
@@ -68,6 +72,8 @@ pub struct Config {
     /// `None` to record `command`.
     pub targets: Option<Targets>,
     pub command: Vec<OsString>,
+    /// Whether to ask runtimes to name their code.
+    pub asks_jits: bool,
     pub filter: SampleFilter,
     pub uids: Selection<u32>,
     pub unwinding: Unwinding,
@@ -89,6 +95,7 @@ impl Config {
             sideband: SidebandRequest::default(),
             targets,
             command,
+            asks_jits: false,
             filter: SampleFilter::default(),
             uids: Selection::default(),
             unwinding: Unwinding {

@@ -7,14 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::art::{Art, Region};
 use super::binaries::{Binaries, wall_time};
-use super::kernel;
 use super::store::Store;
 use super::trace::Tracer;
 use super::waits::Wait;
+use super::{kernel, moved_text};
 use crate::base::bytes::Cursor;
 use crate::formats::perfdata::{
-    Attr, AttrFlags, Extension, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode,
-    kind,
+    Attr, Extension, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode, kind,
 };
 use crate::process::{SampleFilter, Selection};
 use crate::symbols::ANONYMOUS_PATH;
@@ -43,12 +42,13 @@ pub struct Preprocessor {
 
 impl Preprocessor {
     pub fn new(
-        store: Store,
+        mut store: Store,
         attr: Attr,
         first_id: u64,
         filter: SampleFilter,
         uids: Selection<u32>,
     ) -> Preprocessor {
+        store.jits().is_monotonic = attr.is_monotonic();
         Preprocessor {
             store,
             attr,
@@ -78,6 +78,7 @@ impl Preprocessor {
         mut stage: impl FnMut(RawRecord, &mut Preprocessor) -> Result<()>,
     ) -> Result<()> {
         self.art.mark_stale();
+        self.store.read_jit_logs();
         self.binaries.forget_overwritten(self.store.libraries());
         while let Ok(header) = RecordHeader::parse(batch)
             && !self.store.is_full()
@@ -229,10 +230,8 @@ impl Preprocessor {
     }
 
     fn map_java_code(&mut self, &Sample { pid, time, .. }: &Sample) -> Result<()> {
-        let is_arts_clock =
-            self.attr.has(AttrFlags::USE_CLOCKID) && self.attr.clockid == libc::CLOCK_MONOTONIC;
-        let new_mappings =
-            self.art.new_mappings(pid, is_arts_clock.then_some(time), self.store.libraries());
+        let known_time = self.attr.is_monotonic().then_some(time);
+        let new_mappings = self.art.new_mappings(pid, known_time, self.store.libraries());
         for Region { start, end, offset: file_offset, prot, path } in new_mappings {
             let (len, path) = (end - start, &path[..]);
             let mmap =
@@ -271,8 +270,11 @@ impl Preprocessor {
         if self.art.is_code_cache(mmap) {
             return Ok(());
         }
+        if self.store.jits().notice_file(mmap) {
+            self.store.read_jit_logs();
+        }
         let naming = self.binaries.name(mmap, mapped_at, self.store.libraries());
-        let Some(naming) = naming else { return self.map_anonymous(mmap, id) };
+        let Some(naming) = naming else { return self.map_memory(mmap, id) };
 
         let mmap = Mmap {
             path: &naming.path,
@@ -286,9 +288,27 @@ impl Preprocessor {
         self.synthesize(|out, attr, _| encode::mmap(out, &mmap, attr, id))
     }
 
+    /// Takes a mapping that has no file, though it may hold a copy of a file's code.
+    fn map_memory(&mut self, mmap: &Mmap, id: &SampleId) -> Result<()> {
+        let resolver = self.store.resolver();
+        let (space, libraries) = (resolver.processes.space(mmap.pid), &resolver.libraries);
+        let Some(text) = moved_text::original(mmap, space, libraries) else {
+            return self.map_anonymous(mmap, id);
+        };
+        let path = libraries[text.library].path.clone();
+        let part = |start, end: u64| Mmap { start, len: end - start, ..*mmap };
+        let of_file =
+            Mmap { path: &path, file_offset: text.file_offset, ..part(text.start, text.end) };
+        self.synthesize(|out, attr, _| encode::mmap(out, &of_file, attr, id))?;
+        let rest =
+            [part(mmap.start, text.start), part(text.end, mmap.start.saturating_add(mmap.len))];
+        rest.iter().filter(|it| it.len != 0).try_for_each(|it| self.map_anonymous(it, id))
+    }
+
     /// Upstream names JIT code only where nothing is mapped. So an anonymous mapping is written
     /// only where it must hide an unloaded library; the unwinder gets them all.
     fn map_anonymous(&mut self, mmap: &Mmap, id: &SampleId) -> Result<()> {
+        self.store.jits().notice_anonymous(mmap);
         let mmap = Mmap { path: ANONYMOUS_PATH.as_bytes(), file_offset: 0, ..*mmap };
         if self.store.covers_a_file(&mmap) {
             return self.synthesize(|out, attr, _| encode::mmap(out, &mmap, attr, id));
@@ -310,7 +330,10 @@ impl Preprocessor {
                 whole_name.as_ref().filter(|whole| tid == pid || whole.ends_with(&name));
             self.name(pid, tid, whole_name.unwrap_or(&name))?;
         }
-        for map in procfs::maps(pid).unwrap_or_default().iter().filter(|map| map.is_executable()) {
+        let mut maps = procfs::maps(pid).unwrap_or_default();
+        // Text that was moved to anonymous pages is recognized by the file around it.
+        maps.sort_by_key(|map| map.name.is_empty() || map.name.starts_with(b"/anon_hugepage"));
+        for map in maps.iter().filter(|map| map.is_executable()) {
             let mmap = Mmap {
                 pid,
                 tid: pid,

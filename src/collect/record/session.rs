@@ -18,7 +18,7 @@ use super::summary::Summary;
 use super::timeline::Timeline;
 use super::trace::Flushes;
 use super::waits::{Threads, Waits};
-use super::{Config, Control, feed, sampling};
+use super::{CallGraph, Config, Control, When, chains, feed, runtimes, sampling};
 use crate::base::arch::Arch;
 use crate::base::stopped_by::StoppedBy;
 use crate::collect::{Ending, EventSet, Start, Targets};
@@ -41,8 +41,9 @@ pub fn run(
     out: &mut dyn Write,
 ) -> Result<Ending> {
     let _cpu_limit = config.control.cpu_percent.map(set_cpu_percent).transpose()?;
+    let variables = if config.asks_jits { runtimes::environment() } else { Vec::new() };
     let mut workload = (!config.command.is_empty())
-        .then(|| Workload::fork(&config.command, signals))
+        .then(|| Workload::fork_with(&config.command, variables, signals))
         .transpose()?;
     if let Some(priority) = config.control.realtime_priority {
         system::set_realtime_priority(priority).with_context(|| {
@@ -63,6 +64,12 @@ pub fn run(
     let whom = (&targets, config.command.first().map(|program| &**program));
     let mut sideband = Sideband::start(&config.sideband, &mut config.sampling, whom, arch)?;
     let (mut groups, listed_events) = config.sampling.groups(arch, &online_cpus);
+    if matches!(config.sampling.call_graph, Some(CallGraph::Dwarf(_)))
+        && config.unwinding.when == When::WhileRecording
+        && (config.asks_jits || runtimes::includes_go(whom))
+    {
+        chains::add_frame_pointer_walk(&mut groups);
+    }
     let _rate_limit = sampling::fit_rate_limit(&mut groups);
     let events = EventSet::open(
         groups,
@@ -127,6 +134,7 @@ pub fn run(
     let recorded = session.record(&mut config.control, signals, workload.as_mut(), out);
     let seconds = began.elapsed().as_secs_f64();
     let stopped = session.pause();
+    session.preprocessor.store.jits().ask_for_maps();
     let status = workload.and_then(|mut workload| workload.stop());
     let path = session.file.as_ref().map(|file| file.path().to_owned());
     let finish = || {
@@ -321,6 +329,7 @@ impl Session {
     /// Writes a numbered dump. If that fails, there may yet be room for a later one.
     fn dump_aside(&mut self, end: u64) {
         let Some(path) = self.file.as_ref().map(RecordFile::next_dump_path) else { return };
+        self.preprocessor.store.jits().ask_for_maps();
         match self.dump(&path, end, StoppedBy::Duration) {
             Ok(summary) => {
                 log::info!("Wrote {}, with {} samples.", path.display(), summary.samples)
@@ -384,6 +393,7 @@ impl Session {
         let summary = self.dump(&path, end, stopped_by)?;
         summary.log();
         summary.advise();
+        self.preprocessor.store.advise_on_jits();
         Ok(())
     }
 
@@ -429,7 +439,7 @@ impl Session {
         self.preprocessor.forget_mappings();
         // System-wide, only sampled processes get synthesized records. With a trace, those are
         // unknown until it is decoded.
-        let processes = if self.targets == Targets::System && self.flushes.is_none() {
+        let processes = if self.targets.are_per_cpu() && self.flushes.is_none() {
             Default::default()
         } else {
             self.targets.processes()

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::chains::{self, UserChains};
+use super::jits::Jits;
 use super::kernel;
 use super::last_chain::LastChain;
 use super::sink::{Sink, View};
@@ -99,6 +100,21 @@ impl Store {
         &mut self.resolver.libraries
     }
 
+    pub fn jits(&mut self) -> &mut Jits {
+        &mut self.used_symbols.jits
+    }
+
+    /// Takes in the functions that JITs have logged since the last call.
+    pub fn read_jit_logs(&mut self) {
+        self.used_symbols.jits.read_logs(&mut self.resolver.libraries);
+    }
+
+    pub fn advise_on_jits(&self) {
+        if self.used_symbols.keep_symbols {
+            self.used_symbols.jits.advise(self.samples);
+        }
+    }
+
     pub fn is_full(&self) -> bool {
         self.sink.writer().is_some_and(|writer| writer.data_size() > self.size_limit)
     }
@@ -169,6 +185,7 @@ impl Store {
     /// Begins again with another writer, for a second pass over the same records.
     pub fn restart(&mut self, writer: Writer) {
         self.resolver.processes.restart();
+        self.used_symbols.jits.prepare_second_pass(&mut self.resolver.libraries);
         self.last_noted = LastChain::default();
         (self.samples, self.chains, self.size_limit) = (0, 0, u64::MAX);
         self.sink = Sink::File(writer);
@@ -200,6 +217,7 @@ impl Store {
             ..
         } = self.chain_options;
         self.resolver.processes.thread(sample.pid, sample.tid);
+        self.resolver.map_jit_code(sample.pid, sample.time);
         self.record.clear();
         self.chain.clear();
         self.chain.extend(sample.callchain.iter());
@@ -292,10 +310,15 @@ impl Store {
         if self.sink.is_live() {
             return;
         }
-        for (&frame, (address, in_kernel)) in self.frames.iter().zip(addresses()) {
+        let jit_library = self.resolver.libraries.jit_code(sample.pid).map(|it| it.0);
+        for (depth, (&frame, (address, in_kernel))) in
+            self.frames.iter().zip(addresses()).enumerate()
+        {
             let library = self.resolver.origin(frame).mapped;
-            if matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS) && !in_kernel {
-                self.used_symbols.note_address_in_no_file(sample.pid, address);
+            let is_in_no_file = matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS)
+                || Some(library) == jit_library;
+            if is_in_no_file && !in_kernel && self.used_symbols.keep_symbols {
+                self.used_symbols.jits.note(sample.pid, address, sample.time, depth == 0);
             }
         }
         for address in sample.branches().flat_map(|branch| [branch.from, branch.to]) {
@@ -320,6 +343,7 @@ impl Store {
     /// Adds the sections about binaries to `features`.
     pub fn describe_binaries(&mut self, features: &mut Features) {
         self.used_symbols.add_all(&mut self.resolver, features);
+        self.embedded_libraries.extend(self.used_symbols.out_of_reach(&self.resolver.libraries));
         if self.chain_options.embed_failures || !self.embedded_libraries.is_empty() {
             let libraries = &self.resolver.libraries;
             let file = |&id: &LibraryId| {

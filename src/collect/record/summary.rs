@@ -28,6 +28,8 @@ pub struct Summary {
 fn names(cause: IncompleteCause) -> (&'static str, &'static str) {
     match cause {
         IncompleteCause::TooDeep => ("beyond_stack_copy", "deeper than the stack copy"),
+        IncompleteCause::OtherStack => ("other_stack", "callers on another stack"),
+        IncompleteCause::JitCode => ("jit_code", "JIT code without frame pointers"),
         IncompleteCause::NoUnwindInfo => ("no_unwind_info", "no unwind information"),
         IncompleteCause::NoMapping => ("no_mapping", "code in no known file"),
         IncompleteCause::UnreadableBinary => ("unreadable_binary", "binary not readable"),
@@ -48,6 +50,17 @@ impl Summary {
                 .unwrap_or_default(),
             joined: 0,
             meta: Vec::new(),
+        }
+    }
+
+    /// Notes that joining made `count` stacks whole, `across_stacks` of them over a switch of stacks.
+    pub fn note_joined(&mut self, count: u64, across_stacks: u64) {
+        self.joined = count;
+        for (cause, mended) in [
+            (IncompleteCause::OtherStack, across_stacks),
+            (IncompleteCause::TooDeep, count.saturating_sub(across_stacks)),
+        ] {
+            self.incomplete_by_cause.entry(cause).and_modify(|it| *it = it.saturating_sub(mended));
         }
     }
 

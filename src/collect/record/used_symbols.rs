@@ -1,17 +1,18 @@
 //! The build ids and symbols that samples hit, which let the file be reported anywhere.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use bstr::BString;
 use rustc_hash::FxHashSet;
 
-use super::jit_symbols::JitSymbols;
+use super::jits::Jits;
 use crate::formats::perfdata::{
     BuildIdEntry, Feature, Features, FileKind, FileSymbols, RecordedSymbol,
 };
 use crate::profile::{Resolver, SymbolId};
-use crate::symbols::{Layout, Libraries, LibraryId, Mapping, perf_map_name};
+use crate::symbols::binary::Elf;
+use crate::symbols::jit::perf_map_name;
+use crate::symbols::{Layout, Libraries, LibraryId, Mapping};
 
 struct UsedFile {
     entry: FileSymbols,
@@ -25,20 +26,47 @@ pub struct UsedSymbols {
     pub keep_build_ids: bool,
     files: BTreeMap<BString, UsedFile>,
     symbols: FxHashSet<SymbolId>,
-    began: SystemTime,
-    jits: BTreeMap<u32, JitSymbols>,
+    pub jits: Jits,
 }
 
 impl UsedSymbols {
     pub fn new(keep_symbols: bool, keep_build_ids: bool) -> UsedSymbols {
-        let (files, symbols, jits) = Default::default();
-        UsedSymbols { keep_symbols, keep_build_ids, files, symbols, began: SystemTime::now(), jits }
+        let (files, symbols) = Default::default();
+        UsedSymbols { keep_symbols, keep_build_ids, files, symbols, jits: Jits::new() }
     }
 
-    pub fn note_address_in_no_file(&mut self, pid: u32, address: u64) {
-        if self.keep_symbols {
-            self.jits.entry(pid).or_insert_with(|| JitSymbols::new(pid, self.began)).note(address);
-        }
+    /// The libraries that were hit and have source lines, and that a report will not find at their
+    /// paths: they are in another mount namespace, or gone.
+    pub fn out_of_reach(&self, libraries: &Libraries) -> Vec<LibraryId> {
+        const MOST_BYTES: usize = 64 << 20;
+        let mut room = MOST_BYTES;
+        let is_needed = |&id: &LibraryId| {
+            let (library, Some(image)) = (&libraries[id], libraries.image(id)) else {
+                return false;
+            };
+            let is_same = |there: Elf| match library.build_id {
+                Some(_) => there.build_id() == library.build_id,
+                None => there.code_checksum() == library.code_checksum,
+            };
+            if !library.path.starts_with(b"/")
+                || image.elf.section(".debug_info").is_none()
+                || Elf::open(&image.path).is_ok_and(is_same)
+            {
+                return false;
+            }
+            let left = room.checked_sub(image.elf.bytes().len());
+            room = left.unwrap_or_else(|| {
+                let path = &library.path;
+                log::warn!(
+                    "{path} is too large to store; for its lines, give reports --symdir a copy"
+                );
+                room
+            });
+            left.is_some()
+        };
+        let used =
+            self.files.iter().filter(|it| self.keep_symbols && it.1.entry.kind == FileKind::Elf);
+        used.filter_map(|(path, _)| libraries.by_path(path)).filter(is_needed).collect()
     }
 
     /// Notes that library `id` was hit, at an address in `mapping`.
@@ -107,22 +135,15 @@ impl UsedSymbols {
     }
 
     fn note_jit_symbols(&mut self, is_last: bool) {
-        let mut jits = std::mem::take(&mut self.jits);
-        for (&pid, jit) in &mut jits {
-            let new = jit.update(is_last).to_vec();
-            let symbols = if is_last { jit.all() } else { new };
-            if !symbols.is_empty() {
-                let layout = Layout::IDENTITY;
-                let entry = &mut self
-                    .file(perf_map_name(pid).as_bytes(), FileKind::SymbolMap, layout)
-                    .entry;
-                if is_last {
-                    entry.symbols.clear();
-                }
-                entry.symbols.extend(symbols);
+        for (pid, symbols) in self.jits.symbols(is_last) {
+            let name = perf_map_name(pid);
+            let entry =
+                &mut self.file(name.as_bytes(), FileKind::SymbolMap, Layout::IDENTITY).entry;
+            if is_last {
+                entry.symbols.clear();
             }
+            entry.symbols.extend(symbols);
         }
-        self.jits = jits;
     }
 
     /// Sets the `build_id` and `file2` sections of `features` to what is new since the last call.
@@ -134,11 +155,16 @@ impl UsedSymbols {
     pub fn add_all(&mut self, resolver: &mut Resolver, features: &mut Features) {
         self.files.values_mut().for_each(|file| file.saved = None);
         self.add(resolver, true, features);
+        if self.keep_symbols {
+            self.jits.describe(features);
+        }
     }
 
     fn add(&mut self, resolver: &mut Resolver, is_last: bool, features: &mut Features) {
         self.note_new_frames(resolver);
-        self.note_jit_symbols(is_last);
+        if self.keep_symbols {
+            self.note_jit_symbols(is_last);
+        }
         let (mut build_ids, mut files) = (Vec::new(), Vec::new());
         for UsedFile { entry, build_id, saved } in self.files.values_mut() {
             if let Some(id) = build_id.filter(|_| saved.is_none()) {

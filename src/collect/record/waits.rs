@@ -9,7 +9,7 @@ use crate::events::Format;
 use crate::formats::perfdata::{
     Attr, AttrFlags, CpuMode, RecordHeader, SampleId, SampleType, context, encode, kind,
 };
-use crate::sys::{Scope, procfs};
+use crate::sys::procfs;
 
 /// Stands for each register that `/proc` does not show. It is no address, so a caller that only
 /// such a register leads to is cut off. Zero would pass for the end of the stack.
@@ -31,12 +31,8 @@ pub struct Threads(BTreeMap<u32, (u32, u64)>);
 impl Threads {
     /// Those of `targets`, and of the `known` threads, which include the targets' children.
     pub fn of(targets: &Targets, known: impl Iterator<Item = u32>) -> Threads {
-        let tids: Vec<u32> = match targets {
-            Targets::System => procfs::processes().into_iter().flat_map(procfs::threads).collect(),
-            _ => targets.scopes().into_iter().map(|scope| scope.tid() as u32).collect(),
-        };
         let thread = |tid| Some((tid, (procfs::process_of(tid)?, procfs::switch_count(tid)?)));
-        Threads(tids.into_iter().chain(known).filter_map(thread).collect())
+        Threads(targets.threads().into_iter().chain(known).filter_map(thread).collect())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, u32, u64)> {
@@ -88,7 +84,7 @@ impl Waits {
         let mut records =
             self.sample(&SampleId { id: sched_switch.id, ..id }, &fields, place, &stack[..len]);
         if self.has_switch_records {
-            let (mut switch, is_cpu_wide) = (Vec::new(), clock.scope == Scope::System);
+            let (mut switch, is_cpu_wide) = (Vec::new(), clock.scope.is_per_cpu());
             encode::switch_out(
                 &mut switch,
                 is_cpu_wide,

@@ -177,6 +177,11 @@ impl Attr {
         self.flags.contains(flags)
     }
 
+    /// Whether its records are timed by `CLOCK_MONOTONIC`, as the code that JITs log is.
+    pub fn is_monotonic(&self) -> bool {
+        self.has(AttrFlags::USE_CLOCKID) && self.clockid == 1
+    }
+
     /// How much skid a sample may have, from 0 (any) to 3 (none).
     pub fn precise_ip(&self) -> u8 {
         ((self.flags & AttrFlags::PRECISE_IP).bits() >> 15) as u8

@@ -35,6 +35,8 @@ impl Feature {
     pub const FILE2: Feature = Feature(132);
     pub const ETM_BRANCH_LIST: Feature = Feature(133);
     pub const INIT_MAP: Feature = Feature(134);
+    /// Our own, well clear of upstream's.
+    pub const JIT: Feature = Feature(192);
 }
 
 impl fmt::Display for Feature {
@@ -46,6 +48,7 @@ impl fmt::Display for Feature {
             "file meta_info debug_unwind debug_unwind_file file2 etm_branch_list init_map";
         let name = match self.0 {
             0 => None,
+            _ if *self == Feature::JIT => Some("jit"),
             number @ ..128 => OF_PERF.split(' ').nth(usize::from(number) - 1),
             number => OF_SIMPLEPERF.split(' ').nth(usize::from(number) - 128),
         };

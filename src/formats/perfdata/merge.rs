@@ -8,8 +8,8 @@ use anyhow::{Result, bail, ensure};
 use bstr::BString;
 
 use super::{
-    Attr, BuildIdEntry, CpuMode, Feature, Features, FileKind, FileSymbols, MetaInfo, Mmap,
-    RawRecord, Record, Recording, Writer, encode, kind, numbered_path,
+    Attr, BuildIdEntry, CpuMode, Feature, Features, FileKind, FileSymbols, JitProcess, MetaInfo,
+    Mmap, ProcessIdentity, RawRecord, Record, Recording, Writer, encode, kind, numbered_path,
 };
 use crate::base::stopped_by::StoppedBy;
 
@@ -183,7 +183,27 @@ fn merge_features(inputs: &[&Recording], renames: &[Renames]) -> Result<Features
     features.set(Feature::BUILD_ID, std::mem::take(&mut section));
     files.into_values().flatten().for_each(|file| file.encode(&mut section));
     features.set(Feature::FILE2, section);
+    let jits = inputs.iter().map(|input| input.features.jit_processes());
+    features.set_jit_processes(merge_jits(jits.collect::<Result<Vec<_>>>()?.concat()));
     Ok(features)
+}
+
+/// One entry for each pid. Its functions have times, which keep the inputs apart.
+fn merge_jits(processes: Vec<JitProcess>) -> Vec<JitProcess> {
+    let mut by_pid = BTreeMap::<u32, JitProcess>::new();
+    for process in processes {
+        match by_pid.entry(process.pid) {
+            Entry::Vacant(entry) => drop(entry.insert(process)),
+            Entry::Occupied(entry) => {
+                let all = entry.into_mut();
+                all.functions.extend(process.functions);
+                all.code_ranges.extend(process.code_ranges);
+                let start = |it: &ProcessIdentity| (it.boot_id.clone(), it.started);
+                all.identity.take_if(|it| Some(start(it)) != process.identity.as_ref().map(start));
+            }
+        }
+    }
+    by_pid.into_values().collect()
 }
 
 /// The first input's `meta_info`, with the counts of all inputs summed.

@@ -62,6 +62,7 @@ impl CallChains {
     pub fn frames(&mut self, sample: &Sample, resolver: &mut Resolver) -> &[FrameId] {
         let (frames, pid) = (&mut self.frames, sample.pid);
         frames.clear();
+        resolver.map_jit_code(pid, sample.time);
         if !self.wants_callers {
             resolver.extend(frames, pid, [(sample.ip, sample.mode.is_kernel())].into_iter());
             return frames;

@@ -63,6 +63,7 @@ fn select(
                         Some(Record::UnwindingResult(result)) => Some(result),
                         _ => None,
                     };
+                    processes.map_jit_code(sample.pid, sample.time, &libraries);
                     let space = processes.space(sample.pid);
                     visit(Selected { raw: *raw, sample, failure, space, libraries: &libraries })?;
                 }

@@ -90,6 +90,7 @@ impl Endings {
                 self.joiner.retry(chain);
                 return self.settle_all_but(MAX_WAITING);
             }
+            Ending::SharedStack => "other_stack",
             Ending::NoUnwindInfo => "no_unwind_info",
             Ending::NoMapping(_) => "no_mapping",
             Ending::UnreadableBinary => "unreadable_binary",
@@ -102,7 +103,8 @@ impl Endings {
 
     fn settle_all_but(&mut self, count: usize) {
         for mut chain in self.waiting.drain(..self.waiting.len().saturating_sub(count)) {
-            let name = if self.joiner.retry(&mut chain) { "joined" } else { "out_of_stack" };
+            let cut = if chain.ends_on_other_stack { "other_stack" } else { "out_of_stack" };
+            let name = if self.joiner.retry(&mut chain) { "joined" } else { cut };
             *self.counts.entry(name).or_default() += 1;
         }
     }

@@ -8,7 +8,7 @@ use super::RecordPrinter;
 use super::fields::kind_name;
 use crate::base::text::cat;
 use crate::formats::branch_list::BranchList;
-use crate::formats::perfdata::{Feature, FileKind, FileSymbols, Section};
+use crate::formats::perfdata::{Feature, FileKind, FileSymbols, JitProcess, Section};
 use crate::symbols::demangle::demangle_bytes;
 
 pub(super) fn print(
@@ -74,12 +74,25 @@ pub(super) fn print(
                 let list = BranchList::parse(bytes).context("cannot read the etm_branch_list")?;
                 list.print_as_feature(out)?
             }
+            Feature::JIT => {
+                writeln!(out, "  jit:")?;
+                features.jit_processes()?.iter().try_for_each(|it| print_jit(it, out))?;
+            }
             Feature::INIT_MAP => {
                 writeln!(out, "  init_map:")?;
                 printer.print_all(recording.initial_records(), out)?;
             }
             _ => {}
         }
+    }
+    Ok(())
+}
+
+fn print_jit(process: &JitProcess, out: &mut dyn Write) -> Result<()> {
+    writeln!(out, "    pid {}", process.pid)?;
+    for it in &process.functions {
+        let place = format!(" [{:#x}-{:#x}] from {}\n", it.start, it.end(), it.time.unwrap_or(0));
+        out.write_all(&cat!["      ", it.name, place])?;
     }
     Ok(())
 }

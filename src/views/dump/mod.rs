@@ -150,6 +150,7 @@ impl<'a> RecordPrinter<'a> {
     }
 
     fn explain(&mut self, raw: &RawRecord, sample: &Sample, out: &mut Vec<u8>) {
+        self.resolver.map_jit_code(sample.pid, sample.time);
         if raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
             out.push_str("  callchain:\n");
             let mut side = Side::new(sample.mode.is_kernel());

@@ -3,6 +3,7 @@
 
 mod attaching;
 mod control;
+mod elsewhere;
 mod etm;
 mod events;
 mod faults;
@@ -12,12 +13,14 @@ mod main_job;
 mod output;
 mod periods;
 mod readers;
+mod runtimes;
 mod stacks;
 mod targets;
 mod waits;
 
 use std::io::Write;
 
+use crate::harness::reports::number_after;
 use crate::harness::{self, Background, SIMPLEPERF, Scratch, Skip};
 
 /// A folder with the programs `split` and `stacks`.
@@ -49,6 +52,12 @@ fn start_recording(dir: &Scratch, flags: &str) -> Background {
 /// What that recorder has logged.
 fn log(dir: &Scratch) -> String {
     String::from_utf8(dir.read("log")).unwrap()
+}
+
+/// The percentage of the samples whose stacks are whole, by the closing line.
+fn whole_stacks(log: &str) -> f64 {
+    let count = |label| if log.contains(label) { number_after(log, label) as f64 } else { 0.0 };
+    100.0 - 100.0 * count("Incomplete stacks: ") / count("Samples recorded: ")
 }
 
 fn tell(recorder: &mut Background, command: &str) -> String {

@@ -19,7 +19,7 @@ use crate::collect::record::sampling::Sampling;
 use crate::collect::{EventSet, OpenEvent, Selector, Targets};
 use crate::formats::perfdata::extension::{Channel, Loss, SECTIONS_KEY, WAKERS_KEY};
 use crate::formats::perfdata::{Extension, RawRecord, Record};
-use crate::sys::{Feature, Scope, procfs};
+use crate::sys::{Feature, procfs};
 
 /// What to record besides samples.
 #[derive(Clone, Default)]
@@ -90,7 +90,7 @@ impl Sideband {
         let reader = (markers.is_some() || wants_scheduler)
             .then(|| TraceReader::start(*markers, wants_scheduler, sampling.clock));
         let mut members = Members::default();
-        members.inherit = sampling.inherits || *targets == Targets::System;
+        members.inherit = sampling.inherits || targets.are_per_cpu();
         Ok(Some(Sideband {
             members,
             reader: reader.transpose()?,
@@ -117,7 +117,7 @@ impl Sideband {
             let wakee = (source == WakerSource::Fields).then(field).transpose()?;
             self.wakers = Some((listed, Wakers::new(event, wakee, *targets == Targets::System)));
         }
-        if let Some(probes) = self.probes.as_ref().filter(|_| *targets != Targets::System)
+        if let Some(probes) = self.probes.as_ref().filter(|_| !targets.are_per_cpu())
             && !Feature::InheritedCounts.is_supported()
         {
             let probes = probes.events.iter().map(|it| it.spec.event.clone()).collect();
@@ -143,11 +143,7 @@ impl Sideband {
     pub fn resume(&mut self, time: u64, targets: &Targets) {
         self.feed.start.get_or_insert(time);
         self.calls.iter_mut().for_each(Calls::forget);
-        let threads = |scope| match scope {
-            Scope::System => procfs::processes().into_iter().flat_map(procfs::threads).collect(),
-            Scope::Thread(tid) => vec![tid],
-        };
-        for tid in targets.scopes().into_iter().flat_map(threads) {
+        for tid in targets.threads() {
             if procfs::process_of(tid).is_some_and(|pid| self.members.add(pid, tid)) {
                 self.wakers.iter_mut().for_each(|(_, wakers)| wakers.unwatched.push(tid));
             }

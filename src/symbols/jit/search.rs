@@ -1,6 +1,6 @@
-//! Finding the `perf-PID.map` in which a JIT names its code.
+//! Finding the file in which a process's JIT describes its code.
 //!
-//! Nothing removes these files, pids are reused, and anyone may write to `/tmp`. So a map is taken
+//! Nothing removes these files, pids are reused, and anyone may write to `/tmp`. So one is taken
 //! only if the process can have written it.
 
 use std::fs::Metadata;
@@ -8,35 +8,25 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
 
-use crate::base::text;
-use crate::symbols::binary::{SymbolTable, parse_perf_map};
-
-/// Where to look for one process's map, and what is known of the process.
-#[derive(Default)]
-pub struct PerfMapSearch {
+/// Where to look, and what is known of the process.
+#[derive(Clone, Default)]
+pub struct Search {
     pub paths: Vec<PathBuf>,
-    /// Who may own the map, besides root. If empty, anyone may.
+    /// Who may own the file, besides root. If empty, anyone may.
     pub owners: Vec<u32>,
     pub started: Option<SystemTime>,
     pub exited: Option<SystemTime>,
 }
 
-/// What the map of process `pid` is called, on disk and in recordings.
-pub fn perf_map_name(pid: u32) -> String {
-    format!("perf-{pid}.map")
-}
-
-impl PerfMapSearch {
-    /// The first map that the process can have written, and its size. An error says why one was
-    /// rejected.
-    pub fn find(&self) -> Result<Option<(&Path, u64)>> {
+impl Search {
+    /// The first file that the process can have written. An error says why one was rejected.
+    pub fn find(&self) -> Result<Option<&Path>> {
         let mut outcome = Ok(None);
         for path in &self.paths {
             let Some(file) = path.metadata().ok().filter(Metadata::is_file) else { continue };
             match self.check(path, &file) {
-                Ok(()) => return Ok(Some((path, file.len()))),
+                Ok(()) => return Ok(Some(path)),
                 Err(error) => {
                     outcome = Err(error.context(format!("{} is not used", path.display())))
                 }
@@ -60,18 +50,7 @@ impl PerfMapSearch {
     }
 }
 
-/// Reads a map. If the JIT `may_be_writing`, a last line without an end is left out.
-pub fn read_perf_map(path: &Path, may_be_writing: bool) -> Result<SymbolTable> {
-    let list = text::read_found_file(path)?;
-    let end = if may_be_writing { list.rfind_byte(b'\n').unwrap_or(0) } else { list.len() };
-    let (table, bad_line) = parse_perf_map(&list[..end]);
-    if let Some(line) = bad_line.filter(|_| !may_be_writing) {
-        log::warn!("{}:{line}: expected `START SIZE NAME`", path.display());
-    }
-    Ok(table)
-}
-
-pub(super) fn owner(file: &Metadata) -> Option<u32> {
+pub fn owner(file: &Metadata) -> Option<u32> {
     #[cfg(unix)]
     return Some(std::os::unix::fs::MetadataExt::uid(file));
     #[cfg(not(unix))]
