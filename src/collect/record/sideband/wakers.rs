@@ -4,6 +4,8 @@
 //! early 2026 the kernel also gave a hit to the wakee's event. Since then, only an event of the
 //! whole CPU sees an interrupt or a stranger wake a target; ours are filtered to just those wakees.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,12 +22,16 @@ use crate::sys::{Scope, system};
 /// A filter must fit in a page.
 const WAKEES_PER_FILTER: usize = 200;
 
+/// Hits of a closed event may still be in the rings, so its id is forgotten only after this many more.
+const CLOSED_IDS_KEPT: usize = 4096;
+
 /// Events of every CPU, for the wake-ups of some threads.
 struct Watch {
     wakees: FxHashSet<u32>,
     events: Vec<OpenEvent>,
 }
 
+#[derive(Default)]
 pub struct Wakers {
     /// The ids of the targets' own event.
     pub ids: FxHashSet<u64>,
@@ -40,6 +46,7 @@ pub struct Wakers {
     watching: Option<Event>,
     watches: Vec<Watch>,
     watch_ids: FxHashSet<u64>,
+    closed_ids: VecDeque<u64>,
     /// The threads that are yet to get one.
     pub unwatched: Vec<u32>,
 }
@@ -56,8 +63,7 @@ impl Wakers {
             event.attr.sample_stack_user = 0;
             event
         });
-        let (ids, woken, strangers, watches, watch_ids, unwatched) = Default::default();
-        Wakers { ids, wakee, local_tids, woken, strangers, watching, watches, watch_ids, unwatched }
+        Wakers { wakee, local_tids, watching, ..Wakers::default() }
     }
 
     pub fn watch_new_threads(&mut self, drain: &mut Drain) {
@@ -94,9 +100,10 @@ impl Wakers {
                 self.unwatched.retain(|&tid| tid != task.tid);
                 self.local_tids.iter_mut().for_each(|all| all.retain(|_, tid| *tid != task.tid));
                 let is_over = |it: &mut Watch| it.wakees.remove(&task.tid) && it.wakees.is_empty();
-                for event in self.watches.extract_if(.., is_over).flat_map(|it| it.events) {
-                    self.watch_ids.remove(&event.id);
-                }
+                let closed = self.watches.extract_if(.., is_over).flat_map(|it| it.events);
+                self.closed_ids.extend(closed.map(|event| event.id));
+                let excess = self.closed_ids.len().saturating_sub(CLOSED_IDS_KEPT);
+                self.closed_ids.drain(..excess).for_each(|id| _ = self.watch_ids.remove(&id));
             }
             _ => {}
         }
