@@ -12,8 +12,10 @@ cross_cargo() (
     if [[ $target == *-musl* ]]; then
         # Android 15 and later may run with 16 KiB pages.
         flags+=(-Clinker=rust-lld -Clink-self-contained=yes -Clink-arg=-zmax-page-size=16384)
+        # Fixed addresses need no relocations, and equal functions are stored once.
+        flags+=(-Crelocation-model=static -Clink-arg=--icf=all)
     fi
-    if [[ $target == aarch64-*-musl ]]; then
+    if [[ $target == *64-*-musl ]]; then
         # A panic aborts, and frame pointers serve a profiler, so the tables would only add size.
         flags+=(-Cforce-unwind-tables=no -Cforce-frame-pointers=yes)
     fi
@@ -24,6 +26,10 @@ cross_cargo() (
             version=$(rustc --version | cut -d' ' -f2)
             source=$(cached rust-src fetch_rust_src "$version")
             export __CARGO_TESTS_ONLY_SRC_ROOT=$source/library
+        fi
+        if [[ $target == *-linux-* ]]; then
+            SIMPLEPERF_CORE=$(cached core build_core "$target" "$(rustc --version)")
+            export SIMPLEPERF_CORE
         fi
         if [[ $target == *-musl* ]]; then
             runtime=$(cached musl fetch_musl "$target")
@@ -45,6 +51,18 @@ fetch_rust_src() {
         --channel conda-forge "rust-src==$1"
     mv prefix/lib/rustlib/src/rust/library .
     rm -rf prefix
+}
+
+# For the library that `heap record` preloads, which build.rs compiles before Cargo has built `core`.
+build_core() {
+    cargo init --quiet --lib --vcs none --name empty
+    echo '#![no_std]' >src/lib.rs
+    CARGO_TARGET_DIR=target CARGO_PROFILE_DEV_DEBUG=false RUSTC_WORKSPACE_WRAPPER='' \
+        CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false CARGO_PROFILE_DEV_OVERFLOW_CHECKS=false \
+        RUSTFLAGS='-Cpanic=abort -Copt-level=1 -Cembed-bitcode=yes' \
+        cargo build --quiet -Zbuild-std=core --target "$1"
+    mv target/*/debug/deps/lib{core,compiler_builtins}-*.r{lib,meta} .
+    rm -r target src Cargo.*
 }
 
 # What rustup's musl targets carry beside the standard library.

@@ -30,6 +30,11 @@ pub fn id(text: &str) -> Result<u32> {
 }
 
 /// A regular expression, which may match any part of a name.
+pub fn milliseconds(text: &str) -> Result<Duration> {
+    let time = text.parse().ok().and_then(|ms: f64| Duration::try_from_secs_f64(ms / 1e3).ok());
+    time.context("expected a number of milliseconds")
+}
+
 pub fn regex(text: &str) -> Result<regex::Regex> {
     regex::Regex::new(text).map_err(|error| anyhow!("bad regular expression: {error}"))
 }

@@ -1,5 +1,7 @@
 //! Tracing data: copies of the tracefs files that explain a recording's tracepoints.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +9,6 @@ use bstr::{BString, ByteSlice};
 
 use super::Format;
 use crate::base::bytes::{Cursor, Put};
-use crate::base::text;
 
 /// Verbatim copies of the tracefs files.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +29,14 @@ pub struct TracingData {
 impl TracingData {
     pub const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
 
+    /// Reads a file of tracefs. Some give nothing after the first read, so that must not be a short one.
+    pub fn read_file(path: &Path) -> Result<BString> {
+        let mut bytes = Vec::with_capacity(8192);
+        let read = File::open(path).and_then(|mut file| file.read_to_end(&mut bytes));
+        read.with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(bytes.into())
+    }
+
     /// Copies what `tracefs` has on the `system:event` tracepoints in `names`. Unless `is_complete`,
     /// it leaves out two files that no reader needs, and whose reading SELinux logs as a denial.
     pub fn gather(
@@ -36,7 +45,7 @@ impl TracingData {
         page_size: u32,
         is_complete: bool,
     ) -> Result<TracingData> {
-        let read = |file: &str| text::read_bytes(&tracefs.join(file)).map(BString::new);
+        let read = |file: &str| TracingData::read_file(&tracefs.join(file));
         let format = |name: &&str| {
             let (system, event) = name.split_once(':').context("a tracepoint has no system")?;
             Ok((system.into(), read(&format!("events/{system}/{event}/format"))?))

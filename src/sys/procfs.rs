@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use bstr::{BString, ByteSlice, ByteVec};
 
+use crate::formats::perfdata::Mmap;
+
 /// The ids of all processes, in order.
 pub fn processes() -> Vec<u32> {
     numbered_entries(Path::new("/proc"))
@@ -162,6 +164,25 @@ impl Map {
         self.protection & libc::PROT_EXEC as u32 != 0
     }
 
+    /// As an MMAP2 record of process `pid`.
+    pub fn as_record(&self, pid: u32) -> Mmap<'_> {
+        Mmap {
+            pid,
+            tid: pid,
+            start: self.start,
+            len: self.end - self.start,
+            file_offset: self.offset,
+            path: &self.name,
+            is_mmap2: true,
+            major: self.device.0,
+            minor: self.device.1,
+            inode: self.inode,
+            prot: self.protection,
+            flags: if self.is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32,
+            ..Mmap::default()
+        }
+    }
+
     fn parse(line: &[u8]) -> Option<Map> {
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn_str(6, " ");
@@ -187,7 +208,28 @@ impl Map {
 
 /// A process's mappings, in order of address.
 pub fn maps(pid: u32) -> io::Result<Vec<Map>> {
-    Ok(read_of_process(pid, "maps")?.lines().filter_map(Map::parse).collect())
+    Ok(parse_maps(&read_of_process(pid, "maps")?))
+}
+
+pub fn parse_maps(text: &[u8]) -> Vec<Map> {
+    text.lines().filter_map(Map::parse).collect()
+}
+
+/// A process's RSS, or 0 once it is gone.
+pub fn resident_bytes(pid: u32) -> u64 {
+    let of = |tid| status(tid, "VmRSS")?.parse::<u64>().ok();
+    of(pid).or_else(|| of(live_thread(pid))).unwrap_or(0) << 10
+}
+
+/// How much code of libraries a process has mapped, which is cheaper to read than its mappings.
+pub fn library_kilobytes(tid: u32) -> Option<u64> {
+    status(tid, "VmLib")?.parse().ok()
+}
+
+/// The children of all of a process's threads, if the kernel lists them.
+pub fn children(pid: u32) -> Vec<u32> {
+    let lists = threads(pid).into_iter().flat_map(|tid| read(pid, &format!("task/{tid}/children")));
+    Vec::from_iter(lists).iter().flat_map(|it| it.split_whitespace()).flat_map(str::parse).collect()
 }
 
 /// Fills `bytes` from a process's memory, without stopping it.

@@ -24,8 +24,9 @@ const FIGURES: [(&str, &str); 5] = [
 pub fn snapshots(mut profile: Profile, format: &Format, out: &mut dyn Write) -> Result<()> {
     (profile.options.heap.metric, profile.options.depth) = (Some(Metric::TotalSize), Depth::Leaf);
     let mut reader = profile.reader()?;
-    let snapshots =
-        reader.heaps()[0].as_ref().context("it is not a heap recording")?.snapshots.clone();
+    let heap = reader.heaps()[0].as_ref().context("it is not a heap recording")?;
+    let (snapshots, resident) = (heap.snapshots.clone(), heap.resident_bytes());
+    let rss = |number: usize| resident.as_ref().map(|bytes| bytes[number]);
     // What each snapshot adds to the one before. The last place is for what came after them all.
     let mut figures = vec![[0u64; FIGURES.len()]; snapshots.all.len() + 1];
     while let Some((sample, block)) = reader.next_sample()?.zip(reader.details().block) {
@@ -51,6 +52,7 @@ pub fn snapshots(mut profile: Profile, format: &Format, out: &mut dyn Write) -> 
             let mut row =
                 json!({"number": number, "name": name, "seconds": json::rounded(seconds, 6)});
             FIGURES.into_iter().zip(sums).for_each(|((_, key), sum)| row[key] = sum.into());
+            row["rss_size"] = rss(number).into();
             row
         });
         report["snapshots"] = rows.collect();
@@ -59,10 +61,13 @@ pub fn snapshots(mut profile: Profile, format: &Format, out: &mut dyn Write) -> 
     print_origin(reader.metadata(), &mut style.free_text(out))?;
     writeln!(out)?;
     let titles = FIGURES.map(|(title, _)| title);
-    let mut table = Table::new(["Snapshot", "Seconds"].into_iter().chain(titles).chain(["Name"]));
+    let last_titles = ["Name"].into_iter().chain(resident.as_ref().map(|_| "RSS Bytes"));
+    let mut table =
+        Table::new(["Snapshot", "Seconds"].into_iter().chain(titles).chain(last_titles));
     for (number, seconds, name, sums) in rows {
         let first = [number.to_string(), format!("{seconds:.3}")];
-        table.push(first.into_iter().chain(sums.map(|sum| sum.to_string())).chain([name.clone()]));
+        let last = [name.clone()].into_iter().chain(rss(number).map(|it| it.to_string()));
+        table.push(first.into_iter().chain(sums.map(|sum| sum.to_string())).chain(last));
     }
     Ok(table.print(style, out)?)
 }

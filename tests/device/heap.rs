@@ -30,8 +30,25 @@ fn a_leak_and_churn_are_right_to_the_byte() {
         device.ok(User::Root, &format!("{simpleperf} heap report --sort symbol -g callee"));
     assert_has!(report, "-- by_calloc\n          |\n           -- kinds\n              main\n");
     assert_no_probes(&device);
-    let refusal = device.run(User::Shell, &format!("{simpleperf} heap record true"));
+    let refusal = device.run(User::Shell, &format!("{simpleperf} heap record --probes true"));
     assert_has!(refusal.stderr, "needs root");
+}
+
+#[test]
+#[ignore = "needs the guest of tests/device/run"]
+fn so_they_are_without_root_in_64_and_32_bits() {
+    let device = require!(Device::connect());
+    for (simpleperf, isa) in [("simpleperf", Isa::Arm64), ("simpleperf32", Isa::Thumb)] {
+        let simpleperf = require!(device.binary(simpleperf));
+        // Without tables, a 32-bit frame has no caller.
+        let program = device.compile("heap_user.c", isa, "-pthread -funwind-tables");
+        let record = "heap record --sampling-interval 1 --stack-size 2K";
+        device.ok(User::Shell, &format!("{simpleperf} {record} {program} {KNOWN_STEPS}"));
+        device.pull("heap.data");
+        assert_known(&device.host);
+        let report = device.host.ok("heap report --sort symbol -g callee");
+        assert_has!(report, "-- by_calloc\n          |\n           -- kinds\n              main\n");
+    }
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn thread_states_agree_with_perf_sched_timehist() {
         let system = "simpleperf record -a -e sched:sched_switch,sched:sched_waking -o system.data";
         device.ok(
             User::Root,
-            &format!("{system} simpleperf record --wakers -f 1000 taskset 1 {server} {mode}"),
+            &format!("{system} simpleperf record --wakers --call-graph fp -f 1000 taskset 1 {server} {mode}"),
         );
         ["perf.data", "system.data"].into_iter().for_each(|name| _ = device.pull(name));
         let lines = device.host.ok("export --format jsonl --trace-offcpu off-cpu");

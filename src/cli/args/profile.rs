@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use regex::Regex;
@@ -178,6 +179,15 @@ struct HeapArgs {
     /// Keep only the stacks that hold more at each snapshot than at the one before
     #[arg(long)]
     suspects: bool,
+
+    /// The longest that a short-lived block lasts [default: 1]
+    #[arg(long, value_name = "MS", value_parser = values::milliseconds)]
+    lifetime: Option<Duration>,
+
+    /// Charge the callers of the program's own allocation functions, which have a match in their
+    /// name; may be repeated
+    #[arg(long, value_name = "REGEX", value_parser = values::regex)]
+    wrappers: Vec<Regex>,
 }
 
 fn pair(text: &str) -> Result<[String; 2]> {
@@ -213,6 +223,8 @@ impl ProfileArgs {
         options.heap.snapshot = heap.dump.clone();
         options.heap.between = heap.between.clone();
         options.heap.only_suspects = heap.suspects;
+        options.heap.lifetime = heap.lifetime.map(values::nanos);
+        options.heap.wrappers = heap.wrappers.clone();
         options.event = names.event_filter.clone();
 
         let NameArgs { pids, tids, comms, dsos, functions, symbols_matching, .. } = self.names;

@@ -28,6 +28,10 @@ impl SectionArgs {
         self.sections.is_some() || !self.section_function.is_empty()
     }
 
+    pub fn has_functions(&self) -> bool {
+        !self.section_function.is_empty()
+    }
+
     pub fn request(&self) -> Result<SidebandRequest> {
         ensure!(
             Android::is_present()
@@ -58,8 +62,7 @@ pub struct FlightArgs {
 fn trigger(text: &str) -> Result<Trigger> {
     let (name, time) =
         text.rsplit_once('=').filter(|it| !it.0.is_empty()).context("expected NAME=MS")?;
-    let time = time.parse().ok().and_then(|ms: f64| Duration::try_from_secs_f64(ms / 1e3).ok());
-    let time = time.context("expected a number of milliseconds after the =")?;
+    let time = values::milliseconds(time).context("after the =")?;
     Ok(Trigger { section: name.to_owned(), slower_than: values::nanos(time) })
 }
 

@@ -16,7 +16,7 @@ use crate::collect::{self, Running, Targets};
 use crate::sys::android::Android;
 use crate::sys::{Signals, system};
 
-/// Follow malloc and free in a command or in running processes; needs root
+/// Follow malloc and free in a command or in running processes
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,
@@ -34,11 +34,11 @@ pub struct Args {
     #[arg(short = 'z')]
     compresses: bool,
 
-    /// Running processes, by id or by a regular expression for their names
+    /// Running processes, by id or by a regular expression for their names; needs root
     #[arg(short = 'p', value_name = "PID|PATTERN,...", value_delimiter = ',')]
     processes: Vec<String>,
 
-    /// An Android app, once it runs
+    /// An Android app, once it runs; needs root
     #[arg(long, value_name = "PACKAGE", value_parser = app::package, conflicts_with = "processes")]
     app: Option<String>,
 
@@ -50,7 +50,15 @@ pub struct Args {
     #[arg(long, value_name = "BYTES", default_value = "4096", value_parser = between::<1, 0xffff_ffff>)]
     sampling_interval: u64,
 
-    /// Also follow malloc in this program or library; may be repeated
+    /// Also count the anonymous memory that the command maps for itself
+    #[arg(long)]
+    mmap: bool,
+
+    /// Follow a command with the kernel's probes, and preload no library; needs root
+    #[arg(long)]
+    probes: bool,
+
+    /// Also probe malloc in this program or library; may be repeated
     #[arg(long, value_name = "FILE")]
     allocator: Vec<PathBuf>,
 
@@ -76,25 +84,26 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Keeping up")]
 struct PaceArgs {
-    /// When the recorder falls behind, pause the target, and do not drop samples
+    /// With probes: when the recorder falls behind, pause the target, and do not drop samples. A
+    /// command with the preloaded library always waits
     #[arg(long)]
     block_client: bool,
 
     /// Give up pausing once one pause has lasted this long
-    #[arg(long, value_name = "MS", default_value = "5000", requires = "block_client", value_parser = between::<1, 0xffff_ffff>)]
+    #[arg(long, value_name = "MS", default_value = "5000", value_parser = between::<1, 0xffff_ffff>)]
     block_client_timeout: u64,
 
     /// How much stack is copied at each allocation, up to 63K
     #[arg(long, value_name = "BYTES", default_value = "32K", value_parser = between::<8, 0xfc00>)]
     stack_size: u64,
 
-    /// The pages in each CPU's ring, a power of two
+    /// Use probes, with this many pages in each CPU's ring, a power of two
     #[arg(short = 'm', value_name = "PAGES", value_parser = pages)]
     ring_pages: Option<usize>,
 
-    /// The most memory for samples that wait to be unwound and written
-    #[arg(long, value_name = "BYTES", default_value = "256M", value_parser = between::<1, { isize::MAX as u64 }>)]
-    user_buffer_size: u64,
+    /// Use probes, with at most this much memory for samples that wait to be unwound [default: 256M]
+    #[arg(long, value_name = "BYTES", value_parser = between::<1, { isize::MAX as u64 }>)]
+    user_buffer_size: Option<u64>,
 }
 
 pub fn run(args: Args, cmdline: &[OsString]) -> Result<()> {
@@ -102,10 +111,23 @@ pub fn run(args: Args, cmdline: &[OsString]) -> Result<()> {
         !args.processes.is_empty() || args.app.is_some() || !args.command.is_empty(),
         "there is nothing to record: give a command, -p or --app"
     );
-    ensure!(
-        system::is_root(),
-        "heap record puts uprobes on malloc and free, which needs root; use sudo, or `adb root`"
-    );
+    let for_probes = [
+        (!args.processes.is_empty(), "-p"),
+        (args.app.is_some(), "--app"),
+        (args.probes, "--probes"),
+        (!args.allocator.is_empty(), "--allocator"),
+        (args.sections.has_functions(), "--section-function"),
+        (args.pace.ring_pages.is_some(), "-m"),
+        (args.pace.user_buffer_size.is_some(), "--user-buffer-size"),
+    ];
+    let needs_probes = for_probes.into_iter().find(|it| it.0).map(|it| it.1);
+    if let Some(flag) = needs_probes {
+        ensure!(!args.mmap, "--mmap needs the preloaded library, but {flag} is for probes");
+        ensure!(
+            system::is_root(),
+            "{flag} puts uprobes on malloc and free, which needs root; use sudo, or `adb root`"
+        );
+    }
     let signals = Signals::install()?;
     let interval = args.dump_interval.map(Duration::from_millis);
     let triggers = Triggers::new(interval, args.mark_file.as_deref())?;
@@ -126,11 +148,14 @@ pub fn run(args: Args, cmdline: &[OsString]) -> Result<()> {
         stack_size: pace.stack_size.next_multiple_of(8) as u32,
         buffers: Buffers {
             ring_pages: pace.ring_pages,
-            queue_size: pace.user_buffer_size as usize,
+            queue_size: pace.user_buffer_size.unwrap_or(256 << 20) as usize,
             may_cut_stacks: true,
             trace: None,
         },
-        longest_pause: pace.block_client.then(|| Duration::from_millis(pace.block_client_timeout)),
+        blocks_client: pace.block_client,
+        longest_pause: Duration::from_millis(pace.block_client_timeout),
+        uses_probes: needs_probes.is_some(),
+        follows_mmap: args.mmap,
         triggers,
         sections: args.sections.request()?,
     };

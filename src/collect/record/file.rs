@@ -11,7 +11,7 @@ use super::chains::UserChains;
 use super::flight::{Flight, Written};
 use super::preprocess::Preprocessor;
 use super::sink::Sink;
-use super::store::{ChainOptions, Store};
+use super::store::{ChainOptions, FirstFrame, Store};
 use super::summary::Summary;
 use super::trace::Tracer;
 use super::used_symbols::UsedSymbols;
@@ -98,7 +98,7 @@ impl RecordFile {
             takes_callers_from_branches: call_graph == Some(CallGraph::LastBranches),
             hide_kernel,
             embed_failures: config.unwinding.keeps == FailureDetail::Everything,
-            begins_at_return: false,
+            first_frame: FirstFrame::AtIp,
         };
         let mut user_chains = UserChains::new(call_graph, config.unwinding, arch, &meta);
         if events.iter().any(|it| it.spec.event.is_clock() || it.spec.event.name == "cpu-cycles") {

@@ -334,21 +334,7 @@ impl Preprocessor {
         // Text that was moved to anonymous pages is recognized by the file around it.
         maps.sort_by_key(|map| map.name.is_empty() || map.name.starts_with(b"/anon_hugepage"));
         for map in maps.iter().filter(|map| map.is_executable()) {
-            let mmap = Mmap {
-                pid,
-                tid: pid,
-                start: map.start,
-                len: map.end - map.start,
-                file_offset: map.offset,
-                path: &map.name,
-                is_mmap2: true,
-                major: map.device.0,
-                minor: map.device.1,
-                inode: map.inode,
-                prot: map.protection,
-                flags: if map.is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32,
-                ..Mmap::default()
-            };
+            let mmap = map.as_record(pid);
             self.map(&mmap, &SampleId { pid, tid: pid, ..self.trailer }, None)?;
         }
         Ok(())

@@ -30,8 +30,18 @@ pub struct ChainOptions {
     pub hide_kernel: bool,
     /// Whether the binaries of samples that could not be unwound go in the file.
     pub embed_failures: bool,
-    /// Whether the registers are those just after a call, and the sample's `ip` is within it.
-    pub begins_at_return: bool,
+    pub first_frame: FirstFrame,
+}
+
+/// Where a sample's registers were taken.
+#[derive(Clone, Copy, Default)]
+pub enum FirstFrame {
+    #[default]
+    AtIp,
+    /// Just after a call, which the sample's `ip` is within.
+    AtReturn,
+    /// In the library that `heap record` preloads, whose frames are left out.
+    InOurLibrary,
 }
 
 pub struct Store {
@@ -210,11 +220,7 @@ impl Store {
     #[inline]
     fn make_chain(&mut self, sample: &mut Sample) -> bool {
         let ChainOptions {
-            steps_back,
-            takes_callers_from_branches,
-            hide_kernel,
-            begins_at_return,
-            ..
+            steps_back, takes_callers_from_branches, hide_kernel, first_frame, ..
         } = self.chain_options;
         self.resolver.processes.thread(sample.pid, sample.tid);
         self.resolver.map_jit_code(sample.pid, sample.time);
@@ -236,8 +242,17 @@ impl Store {
                 &mut self.record,
             );
         }
-        if begins_at_return && let [context::USER, first, ..] = &mut self.chain[..] {
-            *first = sample.ip;
+        match (first_frame, &mut self.chain[..]) {
+            (FirstFrame::AtReturn, [context::USER, first, ..]) => *first = sample.ip,
+            (FirstFrame::InOurLibrary, [context::USER, frames @ ..]) => {
+                let library = self.resolver.processes.space(sample.pid).find(sample.ip);
+                let ours = library.map_or(0..0, |it| it.start..it.end);
+                if let Some(count) = frames.iter().position(|address| !ours.contains(address)) {
+                    sample.ip = frames[count];
+                    self.chain.drain(1..=count);
+                }
+            }
+            _ => {}
         }
         if hide_kernel && sample.mode.is_kernel() && !chains::hide_kernel(&mut self.chain, sample) {
             return false;

@@ -39,12 +39,23 @@ fn names(cause: IncompleteCause) -> (&'static str, &'static str) {
 
 impl Summary {
     pub fn of(preprocessor: &Preprocessor, drain: &Drain) -> Summary {
+        let mut summary = Summary::without_pressure(preprocessor);
+        summary.add_pressure(drain);
+        summary
+    }
+
+    pub fn add_pressure(&mut self, drain: &Drain) {
+        self.dropped += drain.pressure.dropped_samples.load(Relaxed);
+        self.cut += drain.pressure.cut_samples.load(Relaxed);
+    }
+
+    pub fn without_pressure(preprocessor: &Preprocessor) -> Summary {
         let chains = preprocessor.store.user_chains.as_ref();
         Summary {
             samples: preprocessor.store.samples,
             lost_in_kernel: preprocessor.lost_in_kernel,
-            dropped: drain.pressure.dropped_samples.load(Relaxed),
-            cut: drain.pressure.cut_samples.load(Relaxed),
+            dropped: 0,
+            cut: 0,
             incomplete_by_cause: chains
                 .map(|chains| chains.incomplete_by_cause.clone())
                 .unwrap_or_default(),

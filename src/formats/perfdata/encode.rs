@@ -51,7 +51,17 @@ pub fn mmap(out: &mut Vec<u8>, mmap: &Mmap, attr: &Attr, id: &SampleId) {
 
 /// A COMM record for the thread in `id`.
 pub fn comm(out: &mut Vec<u8>, name: &[u8], attr: &Attr, id: &SampleId) {
-    record(out, kind::COMM, 0, |out| {
+    comm_with(out, 0, name, attr, id);
+}
+
+/// The COMM record with which a program begins.
+pub fn exec(out: &mut Vec<u8>, name: &[u8], attr: &Attr, id: &SampleId) {
+    const COMM_EXEC: u16 = 1 << 13;
+    comm_with(out, COMM_EXEC, name, attr, id);
+}
+
+fn comm_with(out: &mut Vec<u8>, misc: u16, name: &[u8], attr: &Attr, id: &SampleId) {
+    record(out, kind::COMM, misc, |out| {
         out.put_u32(id.pid);
         out.put_u32(id.tid);
         out.put_padded(name, 8);

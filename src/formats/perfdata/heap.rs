@@ -37,9 +37,9 @@ impl Allocation {
 /// The body of a [`kind::HEAP`] record. These records are not in time order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HeapRecord<'a> {
-    /// Every probe is on. Blocks from before this may have been freed unseen.
+    /// Every call is followed. Blocks from before this may have been freed unseen.
     Start,
-    /// The probes are about to be turned off.
+    /// From now on, calls may be missed.
     Stop,
     /// The name may be empty.
     Snapshot {
@@ -55,6 +55,11 @@ pub enum HeapRecord<'a> {
     Exec {
         pid: u32,
     },
+    /// A process's RSS from now on.
+    Resident {
+        pid: u32,
+        bytes: u64,
+    },
 }
 
 impl<'a> HeapRecord<'a> {
@@ -69,6 +74,7 @@ impl<'a> HeapRecord<'a> {
             3 => HeapRecord::Release { sample: fields.u64()? },
             4 => HeapRecord::Exit { pid },
             5 => HeapRecord::Exec { pid },
+            6 => HeapRecord::Resident { pid, bytes: fields.u64()? },
             _ => return Ok(None),
         };
         Ok(Some((time, note)))
@@ -83,6 +89,7 @@ impl<'a> HeapRecord<'a> {
             HeapRecord::Release { .. } => (3, 0),
             HeapRecord::Exit { pid } => (4, pid),
             HeapRecord::Exec { pid } => (5, pid),
+            HeapRecord::Resident { pid, .. } => (6, pid),
         };
         record(out, kind::HEAP, 0, |out| {
             out.put_u32(tag);
@@ -90,7 +97,9 @@ impl<'a> HeapRecord<'a> {
             out.put_u64(time);
             match self {
                 HeapRecord::Snapshot { name } => out.put_padded(name, 8),
-                HeapRecord::Release { sample } => out.put_u64(sample),
+                HeapRecord::Release { sample: word } | HeapRecord::Resident { bytes: word, .. } => {
+                    out.put_u64(word)
+                }
                 _ => {}
             }
         });

@@ -16,7 +16,8 @@ use bstr::ByteSlice;
 use super::android::Android;
 use super::setting::Setting;
 use super::{system, tracefs};
-use crate::events::Format;
+use crate::base::text;
+use crate::events::{Format, TracingData};
 
 pub use page::Page;
 
@@ -56,9 +57,7 @@ impl Ftrace {
 
     fn get(&self, name: &str) -> Result<String> {
         let path = self.folder.join(name);
-        let text =
-            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(text.trim().to_owned())
+        Ok(text::lossy(TracingData::read_file(&path)?.trim_ascii()))
     }
 
     /// Fails with the sign of another tracer, if there is one.

@@ -10,7 +10,12 @@ use crate::{assert_has, require};
 
 #[test]
 fn a_leak_and_churn_are_right_to_the_byte() {
-    let dir = require!(recording(KNOWN_STEPS));
+    ["", "--probes"].into_iter().for_each(is_right_to_the_byte);
+}
+
+fn is_right_to_the_byte(flags: &str) {
+    let dir = require!(with_program());
+    dir.ok(&format!("{RECORD_ALL} {flags} ./heap_user {KNOWN_STEPS}"));
     assert_known(&dir);
     // The stack begins at the call, and not at the line after it.
     let lines = rows(&dir, "srcline", "--symbols by_posix_memalign");
@@ -155,7 +160,7 @@ fn what_was_not_followed_is_told() {
     let dir = require!(with_program());
     dir.exec("cc", &format!("-O2 -static -pthread '{}' -o own", source("heap_user.c"))).ok();
     let steps = "./heap_user aligned_in_global exec ./own leak";
-    let run = dir.run(&format!("{RECORD_ALL} {steps}"));
+    let run = dir.run(&format!("{RECORD_ALL} --probes {steps}"));
     for text in [run.stderr, dir.ok("heap report")] {
         assert_has!(text, "/own was not followed; record with --allocator /");
         assert_has!(text, "posix_memalign put the address of 1 sampled blocks outside the stack");

@@ -245,6 +245,6 @@ fn it_says_what_it_needs() {
 
     std::fs::set_permissions(dir.path(""), PermissionsExt::from_mode(0o755)).unwrap();
     dir.exec("cp", &format!("'{SIMPLEPERF}' simpleperf")).ok();
-    let mut as_nobody = dir.command(dir.path("simpleperf"), "heap record true");
+    let mut as_nobody = dir.command(dir.path("simpleperf"), "heap record --probes true");
     assert_has!(Run::from(as_nobody.uid(65534).output().unwrap()).stderr, "needs root");
 }

@@ -2,6 +2,7 @@
 
 mod allocators;
 mod control;
+mod preload;
 mod snapshots;
 mod views;
 

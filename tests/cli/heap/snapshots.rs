@@ -40,7 +40,8 @@ fn snapshots_are_cumulative_and_can_be_chosen() {
     let table = dir.ok("heap report --snapshots --csv --symbols 'leak;churn'");
     let without_times = |line: &str| {
         let (number, rest) = line.split_once(',').unwrap();
-        format!("{number},{}", rest.split_once(',').unwrap().1)
+        // Nor the RSS.
+        format!("{number},{}", rest.split_once(',').unwrap().1.rsplit_once(',').unwrap().0)
     };
     let lines: Vec<_> = table.split_once("\n\n").unwrap().1.lines().map(without_times).collect();
     let expected = [

@@ -6,6 +6,7 @@ use super::{Phone, STEPS, image};
 use crate::device::{Isa, User};
 use crate::harness::art::{self, METHODS};
 use crate::harness::counts::count;
+use crate::harness::heap::{KNOWN_STEPS, assert_known};
 use crate::harness::reports::Report;
 use crate::{assert_has, assert_within, require};
 
@@ -261,4 +262,15 @@ fn the_host_launches_an_app_records_it_and_pulls_its_binaries() {
     let cached = crate::from_host::exits(0, &phone, "binary-cache --cache-dir again");
     assert_has!(phone.host.exec("find", "again -name libc.so").ok(), "libc.so");
     assert_has!(cached, "binaries");
+}
+
+#[test]
+#[ignore = "needs the guest of tests/device/run --android"]
+fn a_heap_on_scudo_is_right_to_the_byte() {
+    let phone = require!(Phone::connect(User::Shell));
+    let program = phone.build("heap_user.c");
+    let record = "simpleperf heap record --sampling-interval 1";
+    phone.sh(&format!("{record} sh -c '{program} {KNOWN_STEPS}'"));
+    phone.pull("heap.data");
+    assert_known(&phone.host);
 }

@@ -1,13 +1,16 @@
 //! Snapshot triggers: a timer, SIGUSR1, and the lines of a FIFO.
 //!
 //! A snapshot is only a time, so a thread that does nothing else waits for them and reads the clock.
+//! It also reads the targets' RSS then, and now and then between.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -15,12 +18,39 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 use super::now;
-use crate::sys::{self, system, wait_readable};
+use crate::sys::{self, procfs, system, wait_readable};
 
 const LONGEST_NAME: usize = 256;
 
-/// A snapshot's time, and its name if it has one.
-pub type Mark = (u64, Vec<u8>);
+/// For the snapshots that are only known later, at the ends of sections.
+const RSS_INTERVAL: Duration = Duration::from_millis(100);
+
+pub enum Mark {
+    /// With its name, if it has one.
+    Snapshot(Vec<u8>),
+    /// A process's RSS has changed. It is 0 once the process is gone.
+    Resident { pid: u32, bytes: u64 },
+}
+
+/// The targets that are running, each with its latest RSS.
+#[derive(Clone, Default)]
+pub struct Residents(Arc<Mutex<BTreeMap<u32, u64>>>);
+
+impl Residents {
+    pub fn add(&self, pid: u32) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(pid).or_default();
+    }
+
+    fn read(&self, mut changed: impl FnMut(Mark)) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|&pid, last| {
+            let bytes = procfs::resident_bytes(pid);
+            if std::mem::replace(last, bytes) != bytes {
+                changed(Mark::Resident { pid, bytes });
+            }
+            bytes != 0
+        });
+    }
+}
 
 pub struct Triggers {
     interval: Option<Duration>,
@@ -43,7 +73,7 @@ impl Triggers {
     }
 
     /// Begins to listen. The timer counts from `start`.
-    pub(super) fn listen(mut self, start: u64) -> io::Result<Marks> {
+    pub(super) fn listen(mut self, start: u64, residents: Residents) -> io::Result<Marks> {
         let ((stop, running), (outbox, inbox)) = (io::pipe()?, mpsc::channel());
         let listen = move || {
             system::raise_priority();
@@ -53,17 +83,21 @@ impl Triggers {
                 let mut fds = vec![stop.as_fd(), self.signal.as_fd()];
                 fds.extend(self.fifo.as_ref().map(|fifo| fifo.file.as_fd()));
                 let timeout = due.map(|due| Duration::from_nanos(due.saturating_sub(now())));
-                let Ok(ready) = wait_readable(&fds, timeout) else { return };
+                let timeout = timeout.map_or(RSS_INTERVAL, |it| it.min(RSS_INTERVAL));
+                let Ok(ready) = wait_readable(&fds, Some(timeout)) else { return };
                 let time = now();
+                // Before the FIFO is read, as its writer may be waiting for that.
+                let earliest = due.map_or(time, |due| due.min(time));
+                residents.read(|mark| _ = outbox.send((earliest, mark)));
                 while let Some(past) = due.filter(|&due| due <= time) {
-                    let _ = outbox.send((past, Vec::new()));
+                    let _ = outbox.send((past, Mark::Snapshot(Vec::new())));
                     due = interval.map(|interval| past.saturating_add(interval));
                 }
                 if ready[1] && self.signal.read(&mut [0; 1024]).is_ok() {
-                    let _ = outbox.send((time, Vec::new()));
+                    let _ = outbox.send((time, Mark::Snapshot(Vec::new())));
                 }
                 if let Some(fifo) = self.fifo.as_mut().filter(|_| ready[2]) {
-                    fifo.read(|name| _ = outbox.send((time, name)));
+                    fifo.read(|name| _ = outbox.send((time, Mark::Snapshot(name))));
                 }
                 if ready[0] {
                     return;
@@ -113,7 +147,7 @@ impl Drop for Fifo {
 
 /// The snapshots that have been asked for.
 pub struct Marks {
-    pub inbox: Receiver<Mark>,
+    pub inbox: Receiver<(u64, Mark)>,
     /// Closing the pipe ends the thread.
     thread: Option<(PipeWriter, JoinHandle<()>)>,
 }

@@ -1,18 +1,20 @@
-//! Records the heap: uprobes on the allocator's functions, and a sample for a random subset of the
-//! allocations. See `docs/reference/heap.md`.
+//! Records the heap: a sample for a random subset of the allocations, and the frees of those.
+//! See `docs/reference/heap.md`.
 //!
-//! The kernel drops most unsampled calls ([`bpf_sampler`]). The drain thread pairs the others with
-//! their returns ([`calls`]) and keeps only the sampled blocks ([`tracker`]). The main thread
-//! unwinds and writes those like any other samples.
+//! They come from a library in the process ([`preload`]) or from the kernel ([`probes`]). The main
+//! thread unwinds and writes them like any other samples.
 
-mod allocators;
-mod backpressure;
-mod bpf_sampler;
-mod calls;
+mod block;
+#[macro_use]
+#[path = "../../../../preload/functions.rs"]
+mod functions;
 mod marks;
+mod own_allocator;
+mod preload;
+mod probes;
 mod sampler;
 mod session;
-mod tracker;
+mod source;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -37,8 +39,13 @@ pub struct Config {
     /// How many bytes of stack are copied at each allocation.
     pub stack_size: u32,
     pub buffers: Buffers,
-    /// How long the targets may be paused at a time, if they may.
-    pub longest_pause: Option<Duration>,
+    /// Whether probes may pause the targets. The preloaded library always waits for the recorder.
+    pub blocks_client: bool,
+    pub longest_pause: Duration,
+    /// Otherwise they are used only where the library cannot be.
+    pub uses_probes: bool,
+    /// Whether anonymous mappings are blocks too.
+    pub follows_mmap: bool,
     pub triggers: Triggers,
     /// The end of each is a snapshot.
     pub sections: SidebandRequest,

@@ -1,5 +1,7 @@
 //! Telling the wrappers of `malloc` from the code that wanted the memory.
 
+use regex::Regex;
+
 use crate::base::intern::Memo;
 use crate::profile::stacks::StackId;
 use crate::profile::tables::{FrameId, Tables};
@@ -29,15 +31,24 @@ const WRAPPERS: [&str; 20] = [
     "core::alloc::",
 ];
 
-#[derive(Default)]
-pub struct AllocatorFrames(Memo<FrameId, bool>);
+pub struct AllocatorFrames {
+    /// The program's own.
+    further: Vec<Regex>,
+    verdicts: Memo<FrameId, bool>,
+}
 
 impl AllocatorFrames {
+    pub fn new(further: Vec<Regex>) -> AllocatorFrames {
+        AllocatorFrames { further, verdicts: Memo::default() }
+    }
+
     /// `stack` without the wrappers that it ends in, and how many those were. One frame is always left.
     pub fn strip(&mut self, stack: StackId, tables: &Tables) -> (StackId, usize) {
         let (mut rest, mut count) = (stack, 0);
         while let Some((caller, frame)) = tables.stacks.pop(rest) {
-            if !*self.0.get(frame, || is_wrapper(tables.mangled_name(frame))) {
+            let is_own =
+                || self.further.iter().any(|it| it.is_match(&tables.function_of(frame).name));
+            if !*self.verdicts.get(frame, || is_wrapper(tables.mangled_name(frame)) || is_own()) {
                 return (rest, count);
             }
             (rest, count) = (caller, count + 1);

@@ -46,10 +46,9 @@ impl HeapSource {
 impl Source for HeapSource {
     fn next(&mut self, context: &mut Context) -> Result<Option<Step>> {
         loop {
-            let Heap { metrics, snapshots, .. } = &*self.blocks.heap;
+            let heap @ Heap { metrics, .. } = &*self.blocks.heap;
             if let Some((sample, block, events)) = &mut self.current
-                && let is_held = block.freed > snapshots.shown_time()
-                && let Some(event) = events.find(|&event| is_held || metrics[event].is_total())
+                && let Some(event) = events.find(|&it| heap.counts(metrics[it], sample.time, block))
             {
                 let is_size = metrics[event].unit() == Unit::HeapBytes;
                 let weight = if is_size { block.bytes } else { block.count };
@@ -83,7 +82,8 @@ impl Blocks {
     fn new(recording: &Recording, heap: Rc<Heap>, context: &mut Context) -> Result<Blocks> {
         let mut samples = RecordingSource::new(recording, context)?;
         samples.keep_raw = true;
-        Ok(Blocks { heap, samples, count: 0, allocator_frames: AllocatorFrames::default() })
+        let allocator_frames = AllocatorFrames::new(heap.wrappers.clone());
+        Ok(Blocks { heap, samples, count: 0, allocator_frames })
     }
 
     fn next(&mut self, context: &mut Context) -> Result<Option<(RawSample, Block)>> {

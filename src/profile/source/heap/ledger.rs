@@ -23,10 +23,14 @@ pub struct Ledger {
     freed: Vec<u64>,
     /// By pid, the times of its exits and execs, in order.
     ends: FxHashMap<u32, Vec<u64>>,
+    /// By sample, if they were asked for: its time, pid and bytes.
+    blocks: Vec<(u64, u32, u64)>,
+    /// Each reading of a process's RSS, after its time, in order.
+    residents: Vec<(u64, u32, u64)>,
 }
 
 impl Ledger {
-    pub fn read(recording: &Recording) -> Result<Ledger> {
+    pub fn read(recording: &Recording, keeps_blocks: bool) -> Result<Ledger> {
         let mut ledger = Ledger::default();
         recording.visit(|raw| {
             let damaged = || format!("{} is damaged at byte {}", recording.name, raw.offset);
@@ -34,6 +38,10 @@ impl Ledger {
                 kind::SAMPLE => {
                     ledger.freed.push(NEVER);
                     ledger.latest = ledger.latest.max(raw.time());
+                    if keeps_blocks {
+                        let sample = raw.sample()?;
+                        ledger.blocks.push((sample.time, sample.pid, sample.period));
+                    }
                 }
                 kind::LOST => {
                     if let Record::Lost { count, .. } = raw.parse()? {
@@ -71,12 +79,47 @@ impl Ledger {
             HeapRecord::Exit { pid } | HeapRecord::Exec { pid } => {
                 self.ends.entry(pid).or_default().push(time)
             }
+            HeapRecord::Resident { pid, bytes } => self.residents.push((time, pid, bytes)),
         }
         Some(())
     }
 
     pub fn freed(&self, sample: usize) -> u64 {
         self.freed.get(sample).copied().unwrap_or(NEVER)
+    }
+
+    /// When the running processes first held the most, in the blocks of the times that are `chosen`.
+    pub fn peak_time(&self, chosen: impl Fn(u64) -> bool) -> u64 {
+        let mut changes = Vec::new();
+        for (sample, &(time, pid, bytes)) in self.blocks.iter().enumerate() {
+            let gone = self.freed(sample).min(self.end_of_program(pid, time));
+            if time >= self.start && chosen(time) && gone > time {
+                changes.extend([(time, i128::from(bytes)), (gone, -i128::from(bytes))]);
+            }
+        }
+        changes.sort_unstable();
+        let (mut held, mut peak) = (0, (0, self.start));
+        for (time, change) in changes {
+            held += change;
+            if held > peak.0 {
+                peak = (held, time);
+            }
+        }
+        peak.1
+    }
+
+    /// The sum of the processes' RSS at each of some `times`, in order.
+    pub fn resident_bytes(&self, times: impl Iterator<Item = u64>) -> Option<Vec<u64>> {
+        let (mut readings, mut by_pid) = (self.residents.iter().peekable(), FxHashMap::default());
+        readings.peek()?;
+        let sum_at = |time| {
+            while let Some(&(_, pid, bytes)) = readings.next_if(|it| it.0 <= time) {
+                by_pid.insert(pid, bytes);
+            }
+            by_pid.retain(|_, bytes| *bytes != 0);
+            by_pid.values().copied().fold(0, u64::saturating_add)
+        };
+        Some(times.map(sum_at).collect())
     }
 
     /// When the program that `pid` ran at `time` ended.

@@ -1,31 +1,8 @@
 //! The allocator's functions, and what a probe's hit says about a call of one.
 
 use crate::base::arch::Arch;
+use crate::collect::record::heap::functions::Signature;
 use crate::formats::perfdata::Sample;
-
-/// How a function takes its arguments.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Signature {
-    Malloc,
-    Calloc,
-    Realloc,
-    Memalign,
-    PosixMemalign,
-    Free,
-}
-
-impl Signature {
-    /// The arguments whose product is the size that is asked for.
-    pub fn size_factors(self) -> &'static [usize] {
-        match self {
-            Signature::Malloc => &[0],
-            Signature::Calloc => &[0, 1],
-            Signature::Realloc | Signature::Memalign => &[1],
-            Signature::PosixMemalign => &[2],
-            Signature::Free => &[],
-        }
-    }
-}
 
 /// Where a probe is. Those of one kind share an event.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,21 +38,23 @@ impl Probe {
     }
 }
 
-pub const FUNCTIONS: [(&str, Signature); 13] = [
-    ("malloc", Signature::Malloc),
-    ("valloc", Signature::Malloc),
-    ("pvalloc", Signature::Malloc),
-    ("calloc", Signature::Calloc),
-    ("realloc", Signature::Realloc),
-    ("memalign", Signature::Memalign),
-    ("aligned_alloc", Signature::Memalign),
-    ("posix_memalign", Signature::PosixMemalign),
-    ("free", Signature::Free),
-    ("free_sized", Signature::Free),
-    ("free_aligned_sized", Signature::Free),
-    ("dallocx", Signature::Free),
-    ("sdallocx", Signature::Free),
-];
+macro_rules! lists {
+    (
+        direct { $($signature:ident: $($direct:ident)*;)* }
+        wrappers { $($wrapped:ident: $($wrapper:ident)*;)* }
+        throwing_wrappers { $($throwing:ident $twin:ident),* }
+    ) => {
+        pub const FUNCTIONS: &[(&str, Signature)] =
+            &[$($((stringify!($direct), Signature::$signature),)*)*];
+        /// Probed only in an allocator that is known to bypass its `malloc` in them.
+        pub const WRAPPERS: &[(&str, Signature)] = &[
+            $($((stringify!($wrapper), Signature::$wrapped),)*)*
+            $((stringify!($throwing), Signature::Malloc),)*
+        ];
+    };
+}
+
+allocator_functions!(lists);
 
 /// What an allocating function was asked for.
 #[derive(Clone, Copy)]
@@ -149,9 +128,4 @@ impl Convention {
             _ => Hit::Call { sp: sp.wrapping_add(self.pushed.into()), request },
         })
     }
-}
-
-/// `pointer` without the tag that Android puts in its top byte, and allocators may change.
-pub fn untagged(pointer: u64) -> u64 {
-    pointer & u64::MAX >> 8
 }

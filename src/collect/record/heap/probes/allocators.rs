@@ -11,11 +11,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
-use super::calls::{FUNCTIONS, Probe, Signature};
+use super::calls::{FUNCTIONS, Probe, WRAPPERS};
 use crate::base::arch::Arch;
 use crate::base::text;
 use crate::collect::Targets;
 use crate::collect::loaded::{self, as_seen_by, open_elf};
+use crate::collect::record::heap::functions::Signature;
+use crate::collect::record::heap::own_allocator;
 use crate::events::{EventType, Tracepoints};
 use crate::formats::perfdata::Mmap;
 use crate::symbols::binary::Elf;
@@ -25,13 +27,34 @@ use crate::sys::{ProbeKind, Probes, system, tracefs};
 struct Allocator {
     file: File,
     elf: Elf,
+    /// What it has before their names.
+    prefixes: Vec<&'static str>,
 }
 
 impl Allocator {
     fn open(path: &Path) -> Option<Allocator> {
         let elf = open_elf(path)?;
-        let is_one = ["malloc", "free"].iter().all(|name| offset_of(&elf, name).is_some());
-        is_one.then_some(Allocator { file: File::open(path).ok()?, elf })
+        let prefixes = own_allocator::prefixes(|name| offset_of(&elf, name).is_some());
+        (!prefixes.is_empty()).then_some(Allocator { file: File::open(path).ok()?, elf, prefixes })
+    }
+
+    /// The offset of each function that a probe can follow.
+    fn functions(&self) -> Vec<(u64, Signature)> {
+        let has = |name: &str| offset_of(&self.elf, name).is_some();
+        // A return probe stops an exception, so the C++ library's `operator new` is left alone.
+        let bypasses_malloc = ["mallocx", "mi_malloc", "tc_malloc"].into_iter().any(has);
+        let all = FUNCTIONS.iter().chain(if bypasses_malloc { WRAPPERS } else { &[] });
+        let all = all.filter(|it| Probe::ALL.contains(&Probe::Entry(it.1)));
+        let is_of_another = |name: &str| {
+            ["mi_", "tc_"].iter().any(|it| name.starts_with(it) && !self.prefixes.contains(it))
+        };
+        let mut found = Vec::new();
+        for &(name, signature) in all.filter(|it| !is_of_another(it.0)) {
+            let prefixes = self.prefixes.iter().filter(|it| it.contains("je"));
+            let names = [""].iter().chain(prefixes).map(|prefix| format!("{prefix}{name}"));
+            found.extend(names.filter_map(|name| Some((offset_of(&self.elf, &name)?, signature))));
+        }
+        found
     }
 }
 
@@ -97,11 +120,10 @@ impl Allocators {
         let group = format!("simpleperf_heap_{}", std::process::id());
         let (mut probes, mut places) = (Probes::default(), BTreeSet::new());
         let mut used = Vec::new();
-        for Allocator { file, elf } in &allocators {
+        for allocator @ Allocator { file, .. } in &allocators {
             let identity = file.metadata().map(|it| (it.dev(), it.ino()))?;
-            for (name, signature) in FUNCTIONS {
-                let is_new = |&offset: &u64| places.insert((identity, offset));
-                let Some(offset) = offset_of(elf, name).filter(is_new) else { continue };
+            let functions = allocator.functions().into_iter();
+            for (offset, signature) in functions.filter(|it| places.insert((identity, it.0))) {
                 // By its descriptor, since the kernel's syntax has no room for a space in a path.
                 let place = format!("/proc/self/fd/{}:{offset:#x}", file.as_raw_fd());
                 let wanted = [
@@ -160,7 +182,9 @@ fn loaded_by_command(program: &OsStr) -> Vec<PathBuf> {
     let preloaded = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let preloaded = preloaded.as_bytes().split(|byte| b": ".contains(byte));
     let preloaded = preloaded.map(|path| OsStr::from_bytes(path).into());
-    loaded::find_program(program).into_iter().flat_map(with_c_library).chain(preloaded).collect()
+    let program = loaded::find_program(program);
+    let libraries = program.iter().flat_map(|it| loaded::libraries_of(it)).collect::<Vec<_>>();
+    program.into_iter().flat_map(with_c_library).chain(libraries).chain(preloaded).collect()
 }
 
 /// `program`, its loader, which for musl is the C library, and the glibc beside that.

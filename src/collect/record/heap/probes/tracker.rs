@@ -9,15 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxHashMap;
 
 use super::backpressure::Backpressure;
-use super::calls::{Convention, Hit, Probe, Request, untagged};
-use super::sampler::{Estimate, Sampler};
-use crate::base::bytes::Put;
+use super::calls::{Convention, Hit, Probe, Request};
+use crate::collect::record::heap::block::{Block, untagged};
+use crate::collect::record::heap::sampler::{Estimate, Sampler};
 use crate::collect::record::queue::{Queue, RecordFilter};
 use crate::collect::record::sideband::{Calls, RingLosses};
-use crate::formats::perfdata::heap::{Allocation, HeapRecord};
-use crate::formats::perfdata::{
-    CpuMode, RawRecord, Record, RecordHeader, Sample, SampleType, kind,
-};
+use crate::formats::perfdata::heap::HeapRecord;
+use crate::formats::perfdata::{RawRecord, Record, Sample, SampleId, SampleType};
 use crate::sys::procfs;
 
 /// The fields of the probes' samples.
@@ -27,13 +25,6 @@ pub const HIT_FIELDS: SampleType = SampleType::TID
     .union(SampleType::RAW)
     .union(SampleType::REGS_USER)
     .union(SampleType::STACK_USER);
-
-/// The fields of the samples that are made of them.
-pub const BLOCK_FIELDS: SampleType = HIT_FIELDS
-    .union(SampleType::IP)
-    .union(SampleType::ADDR)
-    .union(SampleType::PERIOD)
-    .union(SampleType::CALLCHAIN);
 
 /// A call that has yet to return.
 struct Call {
@@ -270,7 +261,7 @@ fn word_on_stack(sample: &Sample, sp: u64, address: u64) -> Option<u64> {
     Some(u64::from_ne_bytes(*sample.stack.valid().get(offset..)?.first_chunk()?))
 }
 
-/// Appends a sample with [`BLOCK_FIELDS`], unless there is no room for it.
+/// Appends a sample of a block, unless there is no room for it.
 fn append_sample(
     hit: &Sample,
     ip: u64,
@@ -279,26 +270,12 @@ fn append_sample(
     estimate: Estimate,
     queue: &mut Queue,
 ) -> bool {
-    // The header, seven words, the raw data, the registers' kind, and the stack's two lengths.
-    let fixed = RecordHeader::SIZE + 7 * 8 + 16 + 8 + hit.registers.values.as_bytes().len() + 16;
-    let Some(kept) = queue.admit(fixed, hit.stack.valid().len()) else { return false };
-    let (stack, out) = (&hit.stack.valid()[..kept - kept % 8], &mut *queue.batch);
-    let total = fixed + stack.len() - if stack.is_empty() { 8 } else { 0 };
-    out.extend(
-        RecordHeader { kind: kind::SAMPLE, misc: CpuMode::USER.0, size: total as u32 }.encode(),
-    );
-    let thread = u64::from(hit.pid) | u64::from(hit.tid) << 32;
-    // The last is the length of the call chain, which is yet to be made.
-    for word in [ip, thread, hit.time, address, hit.cpu.into(), estimate.bytes, 0] {
-        out.put_u64(word);
-    }
-    Allocation { size, count: estimate.count }.encode(out);
-    out.put_u64(hit.registers.abi);
-    out.extend_from_slice(hit.registers.values.as_bytes());
-    out.put_u64(stack.len() as u64);
-    if !stack.is_empty() {
-        out.extend_from_slice(stack);
-        out.put_u64(stack.len() as u64);
-    }
+    let &Sample { pid, tid, time, cpu, .. } = hit;
+    let (abi, registers) = (hit.registers.abi, hit.registers.values.as_bytes());
+    let id = SampleId { pid, tid, time, cpu, ..SampleId::default() };
+    let (block, stack) =
+        (Block { id, ip, address, size, estimate, abi, registers }, hit.stack.valid());
+    let Some(kept) = queue.admit(block.size_without_stack(), stack.len()) else { return false };
+    block.append_to(queue.batch, &stack[..kept]);
     true
 }

@@ -9,8 +9,9 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 
-use super::calls::{Convention, Probe, Signature};
+use super::calls::{Convention, Probe};
 use crate::collect::record::anchors::open_idle;
+use crate::collect::record::heap::functions::Signature;
 use crate::collect::{EventSet, OpenEvent};
 use crate::events::EventType;
 use crate::sys::PerfFd;
