@@ -120,7 +120,7 @@ fn lost_markers_are_told_and_pair_with_no_others() {
     device.pull("perf.data");
     let run = device.host.run("latency --json");
     assert_has!(run.stderr, "markers and wake-ups were lost");
-    assert_has!(run.stderr, "1 sections are left out");
+    assert_has!(run.stderr, "2 sections are left out");
     let found: Value = serde_json::from_str(&run.stdout).unwrap();
     assert_eq!(found["sections"].as_array().unwrap().len(), 1, "{found}");
     assert_eq!(found["sections"][0]["name"], "third");
