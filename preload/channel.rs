@@ -8,7 +8,7 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
-/// Names the recorder's descriptor in `/proc`.
+/// Names the recorder's descriptor in `/proc`. The command inherits it under the same number.
 pub const VARIABLE: &str = "SIMPLEPERF_HEAP_CHANNEL";
 
 /// The name of that memory file. Its number stands for the layout below.

@@ -298,12 +298,15 @@ fn connect() -> Option<()> {
     const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
     const MADV_WIPEONFORK: usize = 18;
     let path = variable()?;
-    // The recorder may be long gone, and its pid another program's.
-    link(path).strip_prefix(b"/memfd:")?.strip_prefix(NAME.to_bytes())?.strip_prefix(b" ")?;
-    let file = File::open(path, O_RDWR)?;
+    let (inherited, path_of_inherited) = inherited(path)?;
+    // SAFETY: it ends in a NUL.
+    let has_inherited = is_channel(unsafe { CStr::from_ptr(path_of_inherited.as_ptr().cast()) });
+    // Android's policy forbids opening it anew, but a parent may have closed its descriptors.
+    let opened = (!has_inherited && is_channel(path)).then(|| File::open(path, O_RDWR)).flatten();
+    let descriptor = if has_inherited { inherited } else { opened.as_ref()?.0 };
     // SAFETY: these make new mappings, and change only those.
     unsafe {
-        let shared = [0, size_of::<Channel>(), READ_WRITE, MAP_SHARED, file.0];
+        let shared = [0, size_of::<Channel>(), READ_WRITE, MAP_SHARED, descriptor];
         let private = [0, size_of::<Process>(), READ_WRITE, MAP_PRIVATE_ANONYMOUS, usize::MAX];
         let page = syscall(arch::MMAP, private).ok()?;
         syscall(arch::MADVISE, [page, size_of::<Process>(), MADV_WIPEONFORK]).ok()?;
@@ -312,6 +315,26 @@ fn connect() -> Option<()> {
         CHANNEL.store(channel as *mut _, Release);
     }
     Some(())
+}
+
+/// The descriptor that `path` ends with, and our own path for that number.
+fn inherited(path: &CStr) -> Option<(usize, [u8; 32])> {
+    let digits = path.to_bytes().rsplit(|&it| it == b'/').next()?;
+    let mut own = [0; 32];
+    own.iter_mut()
+        .take(31)
+        .zip(b"/proc/self/fd/".iter().chain(digits))
+        .for_each(|(to, it)| *to = *it);
+    let add_digit =
+        |number: usize, digit: &u8| number.wrapping_mul(10).wrapping_add((digit % 16).into());
+    Some((digits.iter().fold(0, add_digit), own))
+}
+
+/// A descriptor's number, or a dead recorder's pid, may have gone to something else.
+fn is_channel(path: &CStr) -> bool {
+    let target = link(path);
+    let rest = target.strip_prefix(b"/memfd:").and_then(|it| it.strip_prefix(NAME.to_bytes()));
+    rest.is_some_and(|it| it.starts_with(b" "))
 }
 
 /// Not by `getenv`, which a program may define for itself.

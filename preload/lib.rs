@@ -2,7 +2,7 @@
 //! sample, and hands copies of their stacks to the recorder, which unwinds them.
 //!
 //! One build serves glibc, musl and bionic, so it links to none of them and uses only what they
-//! share. It takes no lock, keeps no descriptor, allocates nothing and leaves `errno` alone.
+//! share. It takes no lock, allocates nothing and leaves `errno` alone.
 //! `build.rs` compiles it, and the binary carries it.
 
 #![no_std]

@@ -9,7 +9,7 @@ use crate::{assert_has, assert_within, require};
 /// Prints all that we may change in tracefs.
 pub const SETTINGS: &str = "(cd /sys/kernel/tracing && cat tracing_on trace_clock options/overwrite \
     events/sched/sched_waking/enable events/sched/sched_switch/enable && \
-    sed 's/.*: //; s/)//' buffer_size_kb | awk '{ print int($1 / 16) }')";
+    echo $(($(sed 's/.*: //; s/)//' buffer_size_kb) / 16)))";
 
 pub fn latency(host: &Scratch, flags: &str) -> Value {
     serde_json::from_str(&host.ok(&format!("latency --json {flags}"))).unwrap()
@@ -120,7 +120,7 @@ fn lost_markers_are_told_and_pair_with_no_others() {
     device.pull("perf.data");
     let run = device.host.run("latency --json");
     assert_has!(run.stderr, "markers and wake-ups were lost");
-    assert_has!(run.stderr, "2 sections are left out");
+    assert_has!(run.stderr, "sections are left out, as events were lost");
     let found: Value = serde_json::from_str(&run.stdout).unwrap();
     assert_eq!(found["sections"].as_array().unwrap().len(), 1, "{found}");
     assert_eq!(found["sections"][0]["name"], "third");

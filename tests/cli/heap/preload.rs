@@ -139,6 +139,14 @@ fn a_process_in_another_pid_namespace_is_followed() {
 }
 
 #[test]
+fn so_is_one_whose_parent_closed_its_descriptors() {
+    let (dir, python) = (require!(with_ways()), require!(tool("python3")));
+    dir.write("parent.py", "import subprocess; subprocess.run(['./ways', 'by_malloc'])");
+    dir.ok(&format!("heap record '{}' parent.py", python.display()));
+    assert_eq!(amount(&dir, "by_malloc", ""), 10_000_000);
+}
+
+#[test]
 fn a_recorder_that_stops_or_dies_holds_nobody_up() {
     let dir = Scratch::new();
     dir.compile("heap_user.c", "");

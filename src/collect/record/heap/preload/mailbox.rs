@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
 use super::channel::{CHUNK_SIZE, CHUNKS, Channel, Kind, MESSAGES, Message, NAME, Settings};
 
@@ -28,7 +29,9 @@ fn channel_in(memory: &MmapRaw) -> &Channel {
 impl Mailbox {
     pub fn new(settings: Settings) -> Result<Mailbox> {
         let file = memfd_create(NAME, MemfdFlags::CLOEXEC).context("cannot make shared memory")?;
-        let file = File::from(file);
+        // Out of the way of the numbers that programs choose for themselves, if the limit allows.
+        let file = File::from(fcntl_dupfd_cloexec(&file, 1000).unwrap_or(file));
+        fcntl_setfd(&file, FdFlags::empty())?;
         file.set_len(size_of::<Channel>() as u64)?;
         let memory = Arc::new(MmapRaw::map_raw(&file)?);
         // SAFETY: nobody else has the memory yet.

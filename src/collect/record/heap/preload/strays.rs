@@ -65,7 +65,7 @@ impl Strays {
             // A process that has just ended has no mappings at all.
             let maps = if is_due { procfs::maps(pid).unwrap_or_default() } else { Vec::new() };
             if !maps.is_empty() && !maps.iter().any(|it| it.name.contains_str(NAME.to_bytes())) {
-                self.tell(&name, "was started with another environment or user");
+                self.tell(&name, "was started with another environment");
             }
             self.seen.push((key, since.filter(|_| !is_due)));
         }
