@@ -26,6 +26,7 @@ jobs:
           git config --global --add safe.directory "$PWD"
           rustup component add clippy rustfmt
           .ci/run
+      - run: .ci/dist
       - uses: actions/upload-artifact@v4
         with:
           name: archives
