@@ -111,7 +111,11 @@ pub fn unwind_tables(data: &[u8]) {
     let Some(arch) = elf.arch() else { return };
     elf.build_id();
     elf.debug_link();
-    let symbols = elf.symbols(SymbolKinds::Code);
+    let mut symbols = elf.symbols(SymbolKinds::Code);
+    if let Some(go) = crate::symbols::binary::GoTable::new(&elf) {
+        symbols = go.symbols(&symbols);
+        symbols.from(0).take(24).for_each(|symbol| _ = go.source(symbol.start));
+    }
     let lines = LineTable::new(&elf, b"/none/main").ok().flatten();
     let mut places = Vec::new();
     for symbol in symbols.from(0).filter(|symbol| symbol.len > 0).take(24) {

@@ -185,6 +185,23 @@ impl Resolver {
         self.processes.map_jit_code(pid, time, &self.libraries);
     }
 
+    /// Names JIT code of process `pid` for the samples to come.
+    #[cfg(perf_events)]
+    pub fn add_jit_symbols(
+        &mut self,
+        pid: u32,
+        symbols: Vec<crate::formats::perfdata::RecordedSymbol>,
+    ) {
+        let id =
+            self.libraries.intern(crate::symbols::jit::perf_map_name(pid), FileKind::SymbolMap);
+        for symbol in symbols {
+            self.libraries[id].replace_symbols(symbol.start, symbol.len.into(), symbol.name);
+        }
+        self.symbol_maps.insert(pid, Some(id));
+        self.known.retain(|&(library, ..), _| library != id);
+        self.recent.fill(None);
+    }
+
     /// The thread under the names that it and its process have now.
     pub fn thread(&mut self, pid: TaskId, tid: TaskId) -> ThreadId {
         let own = self.processes.thread(pid.raw(), tid.raw()).name;

@@ -129,6 +129,18 @@ impl Library {
         self.recorded.insert(start, (len, name.into()));
     }
 
+    /// Adds a symbol in place of those that it overlaps.
+    #[cfg(perf_events)]
+    pub fn replace_symbols(&mut self, start: u64, len: u64, name: Vec<u8>) {
+        while let Some((&old, (old_len, _))) =
+            self.recorded.range(..start.saturating_add(len)).next_back()
+            && old.saturating_add(*old_len) > start
+        {
+            self.recorded.remove(&old);
+        }
+        self.add_symbol(start, len, name);
+    }
+
     /// Sets the symbols of a file that is not ELF, such as a perf map or a dex file.
     pub fn set_symbols(&mut self, table: SymbolTable) {
         self.table = Rc::new(table).into();

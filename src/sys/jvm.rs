@@ -15,8 +15,8 @@ use crate::base::text;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs a diagnostic command in the JVM of process `pid`, and waits for it to end.
-pub fn run_command(pid: u32, command: &str) -> Result<()> {
+/// Runs a diagnostic command in the JVM of process `pid`, and returns its output.
+pub fn run_command(pid: u32, command: &str) -> Result<String> {
     let process = Pid::from_raw(pid as i32).context("there is no such process")?;
     let inner_pid = procfs::inner_pid(pid).unwrap_or(pid);
     let tmp = format!("/proc/{}/root/tmp", procfs::live_thread(pid));
@@ -36,11 +36,11 @@ pub fn run_command(pid: u32, command: &str) -> Result<()> {
     // The protocol's version, the operation, and its three arguments.
     stream.write_all(format!("1\0jcmd\0{command}\0\0\0").as_bytes())?;
     let mut answer = Vec::new();
-    stream.take(4096).read_to_end(&mut answer).context("it does not answer")?;
+    stream.take(1 << 20).read_to_end(&mut answer).context("it does not answer")?;
     let answer = text::lossy(&answer);
     let (status, output) = answer.split_once('\n').context("it refuses this user")?;
     ensure!(status == "0", "{}", output.lines().next().unwrap_or(status));
-    Ok(())
+    Ok(output.into())
 }
 
 /// A JVM begins to listen if it gets SIGQUIT while the file `request` exists.

@@ -18,7 +18,7 @@ int main(int argc, char **argv) {
     puts(path);
     for (int i = 1; i < argc; i++) {
         // Long enough for the recorder to have read the map as it was.
-        if (i > 1) sleep(2);
+        if (i > 1 && strcmp(argv[i], "-") != 0) sleep(2);
         if (strcmp(argv[i], "-") != 0) {
             FILE *map = fopen(path, "a");
             fprintf(map, "%p 0x80 %s\n", (void *)code, argv[i]);

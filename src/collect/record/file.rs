@@ -142,6 +142,7 @@ impl RecordFile {
         (store.chain_options, store.user_chains) = (chain_options, user_chains);
         store.leaves_unwinding = keep_stacks;
         store.jits().is_asked_for = config.asks_jits;
+        store.jits().has_callers = call_graph.is_some();
         store.jits().keeps_stacks = keep_stacks || postponed.is_some();
         store.is_tracing = config.trace.is_some();
 

@@ -17,7 +17,7 @@ use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{JitFunction, JitProcess, ProcessIdentity, RecordedSymbol};
 use crate::symbols::binary::SymbolTableBuilder;
-use crate::symbols::jit::{FORMATS, Format, Reader, Search, identify};
+use crate::symbols::jit::{FORMATS, Format, Reader, Search, identify, start_ticks};
 use crate::sys::{procfs, system};
 
 /// A caller is noted only when it is new, and once after each checkpoint.
@@ -155,8 +155,7 @@ impl JitSymbols {
     /// Whether the process is still the one that was sampled, and may write more.
     pub fn is_running(&self) -> bool {
         procfs::is_alive(procfs::live_thread(self.pid))
-            && identify(self.pid).map(|it| it.started)
-                == self.identity.as_ref().map(|it| it.started)
+            && start_ticks(self.pid) == self.identity.as_ref().map(|it| it.started)
     }
 
     /// Names the pending addresses, and returns the symbols that are new.
@@ -165,7 +164,7 @@ impl JitSymbols {
         let has_ended = holds_files && !self.is_running();
         let is_final = is_last || has_ended;
         // A snapshot that is there before the end may be out of date.
-        let can_read = is_final || self.runtime.is_none_or(|it| it.ask_for_map.is_none());
+        let can_read = is_final || self.runtime.is_none_or(|it| it.attach.is_none());
         if can_read && (has_ended || !self.pending.is_empty()) {
             self.read_maps(is_final).unwrap_or_else(|error| {
                 log::log!(if is_final { log::Level::Warn } else { log::Level::Debug }, "{error:#}")
@@ -268,7 +267,7 @@ impl JitSymbols {
         JitProcess {
             pid: self.pid,
             functions: used.filter(|it| it.time.is_some()).cloned().collect(),
-            identity: identify(self.pid).filter(|_| may_name_more && self.is_running()),
+            identity: (may_name_more && self.is_running()).then(|| identify(self.pid)).flatten(),
             code_ranges: Vec::new(),
         }
     }

@@ -19,6 +19,8 @@ pub struct Jits {
     pub is_monotonic: bool,
     /// Whether the user passed `--jit`.
     pub is_asked_for: bool,
+    /// Whether samples have their callers.
+    pub has_callers: bool,
     /// If stacks are unwound later, the bounds of each process's anonymous executable memory.
     code_ranges: BTreeMap<u32, Vec<u64>>,
     pub keeps_stacks: bool,
@@ -32,6 +34,7 @@ impl Jits {
             began: SystemTime::now() - Duration::from_millis(50),
             is_monotonic: false,
             is_asked_for: false,
+            has_callers: false,
             code_ranges: BTreeMap::new(),
             keeps_stacks: false,
         }
@@ -94,16 +97,35 @@ impl Jits {
 
     /// Has the runtimes that write a map only on request do so, if the user asked for that.
     pub fn ask_for_maps(&self) {
-        for (&pid, jit) in self.processes.iter().filter(|_| self.is_asked_for) {
-            if let Some(&Runtime { name, ask_for_map: Some(ask), .. }) = jit.runtime
-                && jit.is_running()
-                && let Err(error) = ask(pid)
+        for (&pid, jit) in self.processes.iter().filter(|it| self.is_asked_for && it.1.is_running())
+        {
+            let Some(runtime @ Runtime { name, attach: Some(attach), .. }) = jit.runtime else {
+                continue;
+            };
+            match (attach.write_map)(pid) {
                 // One that was exiting has written its map by itself.
-                && jit.is_running()
-            {
-                log::warn!("cannot ask {name} in process {pid} to name its code: {error:#}");
+                Err(_) if !jit.is_running() => {}
+                Err(error) => {
+                    log::warn!("cannot ask {name} in process {pid} to name its code: {error:#}")
+                }
+                // Its stacks may look whole all the same.
+                Ok(())
+                    if self.has_callers
+                        && matches!((attach.keeps_frame_pointers)(pid), Ok(false)) =>
+                {
+                    log::warn!(
+                        "Callers are missing, as {name} in process {pid} keeps no frame pointers. \
+                         Start it with {}.",
+                        runtime.setting()
+                    )
+                }
+                Ok(()) => {}
             }
         }
+    }
+
+    pub fn forget_ended(&mut self) {
+        self.processes.retain(|_, jit| jit.is_running());
     }
 
     /// By process, the symbols that are new, or if `is_last` all of them.
@@ -142,7 +164,7 @@ impl Jits {
             if percent >= WORTH_TELLING_PERCENT {
                 let fix = match self.is_asked_for {
                     true => format!("Start it with {}", runtime.setting()),
-                    false if runtime.ask_for_map.is_some() => "Record with --jit".into(),
+                    false if runtime.attach.is_some() => "Record with --jit".into(),
                     false => format!("Run it under `record --jit`, or with {}", runtime.setting()),
                 };
                 log::warn!(

@@ -19,7 +19,13 @@ pub struct Runtime {
     variable: &'static str,
     value: &'static str,
     /// Given if its map is a snapshot, which a running process writes on request.
-    pub ask_for_map: Option<fn(u32) -> Result<()>>,
+    pub attach: Option<Attach>,
+}
+
+/// What a running process can be asked.
+pub struct Attach {
+    pub write_map: fn(u32) -> Result<()>,
+    pub keeps_frame_pointers: fn(u32) -> Result<bool>,
 }
 
 static RUNTIMES: [Runtime; 4] = [
@@ -30,7 +36,12 @@ static RUNTIMES: [Runtime; 4] = [
         // Before version 16 it has no map, and would refuse to start.
         value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer \
                 -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-        ask_for_map: Some(|pid| jvm::run_command(pid, "Compiler.perfmap")),
+        attach: Some(Attach {
+            write_map: |pid| jvm::run_command(pid, "Compiler.perfmap").map(drop),
+            keeps_frame_pointers: |pid| {
+                Ok(jvm::run_command(pid, "VM.flags")?.contains("-XX:+PreserveFramePointer"))
+            },
+        }),
     },
     Runtime {
         name: "Node",
@@ -38,21 +49,21 @@ static RUNTIMES: [Runtime; 4] = [
         variable: "NODE_OPTIONS",
         // Its other ways to name code leave files in the current folder.
         value: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
-        ask_for_map: None,
+        attach: None,
     },
     Runtime {
         name: "CPython",
         libraries: &["python3", "libpython3"],
         variable: "PYTHONPERFSUPPORT",
         value: "1",
-        ask_for_map: None,
+        attach: None,
     },
     Runtime {
         name: ".NET",
         libraries: &["libcoreclr.so"],
         variable: "DOTNET_PerfMapEnabled",
         value: "1",
-        ask_for_map: None,
+        attach: None,
     },
 ];
 

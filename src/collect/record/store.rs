@@ -15,7 +15,8 @@ use crate::base::arch::Arch;
 use crate::base::bytes::Words;
 use crate::formats::perfdata::extension::Wakeup;
 use crate::formats::perfdata::{
-    Extension, Features, Mmap, RawRecord, Record, Sample, SampleType, Writer, context, encode,
+    Extension, Features, FileKind, Mmap, RawRecord, Record, Sample, SampleType, Writer, context,
+    encode,
 };
 use crate::process::Processes;
 use crate::profile::{FrameId, Resolver, Side};
@@ -322,19 +323,22 @@ impl Store {
         let addresses = || sample.frames_along(chain.iter().copied());
         self.frames.clear();
         self.resolver.extend(&mut self.frames, sample.pid, addresses());
-        if self.sink.is_live() {
-            return;
-        }
-        let jit_library = self.resolver.libraries.jit_code(sample.pid).map(|it| it.0);
+        let (libraries, is_live) = (&self.resolver.libraries, self.sink.is_live());
+        let jit_library = libraries.jit_code(sample.pid).map(|it| it.0);
         for (depth, (&frame, (address, in_kernel))) in
             self.frames.iter().zip(addresses()).enumerate()
         {
             let library = self.resolver.origin(frame).mapped;
             let is_in_no_file = matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS)
-                || Some(library) == jit_library;
+                || Some(library) == jit_library
+                // The memory may have been reused since a view was given its name.
+                || is_live && libraries[library].kind == FileKind::SymbolMap;
             if is_in_no_file && !in_kernel && self.used_symbols.keep_symbols {
                 self.used_symbols.jits.note(sample.pid, address, sample.time, depth == 0);
             }
+        }
+        if is_live {
+            return;
         }
         for address in sample.branches().flat_map(|branch| [branch.from, branch.to]) {
             self.resolver.frame(sample.pid, address, Side::Either);
@@ -342,8 +346,13 @@ impl Store {
     }
 
     /// Puts all that a reader needs for the samples so far in the file, along with `features`.
+    /// A view gets the names that JITs have written since.
     pub fn checkpoint(&mut self, mut features: Features) -> Result<()> {
         if self.sink.is_live() {
+            for (pid, symbols) in self.jits().symbols(false) {
+                self.resolver.add_jit_symbols(pid, symbols);
+            }
+            self.jits().forget_ended();
             return Ok(());
         }
         // An address that is in no file may have got a name since.

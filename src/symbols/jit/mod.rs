@@ -18,4 +18,7 @@ pub use formats::{FORMATS, Format, perf_map_name};
 pub use process::{boot_time, search_for};
 pub use search::{Search, owner};
 #[cfg(perf_events)]
-pub use {formats::Reader, process::identify};
+pub use {
+    formats::Reader,
+    process::{identify, start_ticks},
+};

@@ -42,14 +42,19 @@ fn unique_until_forks(pid: u32) -> Option<u64> {
     Some(forks + distance.saturating_sub(RESERVED_PIDS + 3 * tasks))
 }
 
+/// When process `pid` started, in clock ticks since boot, if it is there.
+pub fn start_ticks(pid: u32) -> Option<u64> {
+    let stat = text::lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?);
+    stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()
+}
+
 /// Process `pid`, if it is there.
 pub fn identify(pid: u32) -> Option<ProcessIdentity> {
-    let read = |file| Some(text::lossy(&std::fs::read(format!("/proc/{pid}/{file}")).ok()?));
-    let (stat, status) = (read("stat")?, read("status")?);
+    let status = text::lossy(&std::fs::read(format!("/proc/{pid}/status")).ok()?);
     let field = |key| Some(status.lines().find_map(|it| it.strip_prefix(key))?.split_whitespace());
     Some(ProcessIdentity {
         boot_id: boot_id(),
-        started: stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?,
+        started: start_ticks(pid)?,
         uid: field("Uid:")?.next()?.parse().ok()?,
         inner_pid: field("NSpid:").and_then(|mut it| it.next_back()?.parse().ok()).unwrap_or(pid),
         unique_until_forks: unique_until_forks(pid).unwrap_or(0),
@@ -69,7 +74,7 @@ pub fn search_for(pid: u32, recorded: &ProcessIdentity, format: &Format) -> Resu
     if recorded.boot_id.is_empty() || recorded.boot_id != boot_id() {
         return Ok(Search::default());
     }
-    let is_alive = identify(pid).is_some_and(|now| now.started == recorded.started);
+    let is_alive = start_ticks(pid) == Some(recorded.started);
     let mut paths = Vec::new();
     for folder in ["/tmp", "/data/local/tmp"] {
         let inner_name = format.file_name(recorded.inner_pid);

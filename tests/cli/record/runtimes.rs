@@ -1,9 +1,10 @@
 //! Names and whole stacks in real runtimes, and in a JIT that writes a jitdump.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::{let_run, log, start_recording, whole_stacks};
-use crate::harness::{self, Background, Scratch, Skip};
+use crate::harness::{self, Background, SIMPLEPERF, Scratch, Skip};
 use crate::{assert_has, assert_within, require};
 
 /// So that `heavy` and `light` stay functions.
@@ -55,7 +56,7 @@ fn check_split(dir: &Scratch, log: &str, root: &str, [heavy, light]: [&str; 2]) 
     let rooted = weight(&stacks, &[root, heavy]) + weight(&stacks, &[root, light]);
     assert_within!(100.0 * rooted / both, 95.0..=100.0, log);
     assert_within!(whole_stacks(log), 95.0..=100.0, log);
-    assert!(!log.contains("--jit"), "{log}");
+    assert!(!log.contains("--jit") && !log.contains("keeps no frame pointers"), "{log}");
 }
 
 #[test]
@@ -82,6 +83,33 @@ fn a_jvm_is_named_whether_it_exits_or_is_asked() {
     std::fs::remove_file(format!("/tmp/perf-{}.map", jvm.pid())).unwrap();
     check_split(&dir, &log, "JavaMain", names);
     assert!(jvm.0.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn a_running_jvm_without_frame_pointers_is_told_of() {
+    let dir = require!(java());
+    let mut jvm = Background::spawn(dir.command("java", &format!("{JAVA_FLAGS} Split 0")));
+    assert_eq!(jvm.read_line(), "ready");
+    let log = dir.record(&format!("-g -f 100 --jit -p {} --duration 0.1", jvm.pid()));
+    std::fs::remove_file(format!("/tmp/perf-{}.map", jvm.pid())).unwrap();
+    assert_has!(log, format!("the JVM in process {} keeps no frame pointers", jvm.pid()));
+}
+
+#[test]
+fn a_live_view_follows_a_map_as_it_grows() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    dir.compile("jit.c", "");
+    let program = Background::spawn(dir.command(dir.path("jit"), &"- ".repeat(1000)));
+    let line = format!("monitor -g -e cpu-clock:u -f 100 -p {}", program.pid());
+    let mut monitor = Background::spawn(dir.command(SIMPLEPERF, &line));
+    let map =
+        tempfile::TempPath::try_from_path(format!("/tmp/perf-{}.map", program.pid())).unwrap();
+    let mut file = std::fs::File::create(&map).unwrap();
+    for name in ["early_code", "later_code"] {
+        writeln!(file, "70000000 80 {name}").unwrap();
+        harness::wait_until(name, || monitor.read_line().contains(name));
+    }
 }
 
 #[test]
@@ -203,7 +231,7 @@ fn a_later_map_is_used_only_if_it_can_be_the_processs() {
     require!(harness::perf_events());
     let dir = Scratch::new();
     dir.compile("jit.c", "");
-    let program = Background::spawn(dir.command(dir.path("jit"), "- - - - - - - - - - - - - - -"));
+    let program = Background::spawn(dir.command(dir.path("jit"), &"- ".repeat(1000)));
     let recorder = start_recording(&dir, &format!("-e cpu-clock:u -p {}", program.pid()));
     let_run(&program, 50);
     recorder.finish();
