@@ -15,12 +15,12 @@ use crate::formats::perfdata::{Record, Task};
 use crate::symbols::{Libraries, Mapping};
 
 pub use address_space::AddressSpace;
-pub use filter::SampleFilter;
+pub use filter::{SampleFilter, Selection};
 pub use filter_args::FilterArgs;
+#[cfg(perf_events)]
+pub use filter_args::ThreadFilterArgs;
 #[cfg(fuzzing)]
 pub use time_ranges::TimeRanges;
-#[cfg(perf_events)]
-pub use {filter::Selection, filter_args::ThreadFilterArgs};
 
 handle! {
     /// A name that some thread had.

@@ -30,7 +30,7 @@ pub struct Input {
     /// When its events may be missing.
     pub losses: Ranges,
     /// What was lost of its sections and wake-ups, a sentence each.
-    pub(super) loss_warnings: Vec<String>,
+    pub loss_warnings: Vec<String>,
 }
 
 impl Input {

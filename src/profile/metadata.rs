@@ -61,6 +61,8 @@ pub struct Metadata {
     /// What to call it in messages.
     pub name: String,
     pub cmdline: Option<BString>,
+    /// The words of `cmdline`.
+    pub arguments: Vec<BString>,
     pub arch: Option<Arch>,
     /// The architecture, as `uname -m` gave it.
     pub machine: Option<String>,

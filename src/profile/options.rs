@@ -74,6 +74,10 @@ pub struct Options {
     pub keep_sections: bool,
 
     pub rewrite: Rewrite,
+    /// Whether samples also come with the stack that they have without `rewrite.java`.
+    pub keep_unfolded: bool,
+    /// Whether an earlier reading has given the warnings.
+    pub has_warned: bool,
     /// Whether a terminal is shown how the reading gets on.
     pub show_progress: bool,
     /// Whether the view shows no functions, and so misses no symbols.

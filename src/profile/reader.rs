@@ -13,7 +13,7 @@ use super::missing_symbols;
 use super::off_cpu::OffCpu;
 use super::options::{Depth, Options};
 use super::resolver::Resolver;
-use super::rewrite::Rewriter;
+use super::rewrite::{Rewrite, Rewriter};
 use super::sample::{Details, Item, RawSample, Sample};
 use super::source::heap::Heap;
 use super::source::{Context, File, Interest, Source, Step, Switch};
@@ -35,7 +35,7 @@ pub struct Reader {
 impl Reader {
     pub(super) fn new(first: File, others: Vec<PathBuf>, mut options: Options) -> Result<Reader> {
         options.naming.merge_jit_files =
-            options.rewrite.java.merge_methods && !options.split_events;
+            options.rewrite.java.merge_methods && !options.split_events && !options.keep_unfolded;
         let pass = Pass::new(first, &options, Tables::default())?;
         let (files_left, progress) = (others.into_iter(), Progress::default());
         let mut reader = Reader { options, files_left, pass, heaps: Vec::new(), progress };
@@ -138,6 +138,8 @@ struct Pass {
     context: Context,
     off_cpu: Option<OffCpu>,
     rewriter: Rewriter,
+    /// Makes `Details::unfolded`.
+    unfolder: Option<Rewriter>,
     events: Vec<Option<EventId>>,
     has_kept_any: bool,
     has_warned: bool,
@@ -163,6 +165,10 @@ impl Pass {
 
         let input = resolver.tables.inputs.len();
         resolver.tables.inputs.push(Input { metadata, ..Input::default() });
+        let unfolder = options.keep_unfolded.then(|| {
+            let rewrite = Rewrite { java: Default::default(), ..rewrite.clone() };
+            Rewriter::new(rewrite, Default::default(), is_leaf_only)
+        });
         let mut pass = Pass {
             file,
             input,
@@ -171,9 +177,10 @@ impl Pass {
             context: Context::new(resolver, options, depth),
             off_cpu: None,
             rewriter: Rewriter::new(rewrite, options.frames.clone(), is_leaf_only),
+            unfolder,
             events: Vec::new(),
             has_kept_any: false,
-            has_warned: false,
+            has_warned: options.has_warned,
         };
         pass.focus(options)?;
         pass.context.labeller = Labeller::new(&options.labels, &pass.context.resolver.tables)?;
@@ -299,6 +306,9 @@ impl Pass {
         let Context { resolver, details, .. } = &mut self.context;
         details.event = event;
         let event = self.events[event].filter(|_| stack != StackId::EMPTY)?;
+        if let Some(unfolder) = &mut self.unfolder {
+            details.unfolded = unfolder.stack(stack, &mut Vec::new(), resolver);
+        }
         let stack = self.rewriter.stack(stack, &mut details.sites, resolver)?;
         let thread = self.rewriter.thread(thread, &mut resolver.tables);
         let is_plain = details.wait.is_none() && self.context.labeller.is_none();

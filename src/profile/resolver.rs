@@ -433,7 +433,7 @@ impl Resolver {
             let anywhere = Mapping { library: id, ..Mapping::UNKNOWN };
             let module = Module {
                 path: self.tables.name(if is_merged {
-                    b"[JIT cache]"
+                    Module::JIT_CACHE.as_bytes()
                 } else {
                     library.display_name()
                 }),

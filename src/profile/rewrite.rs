@@ -40,7 +40,7 @@ impl Rewrite {
 /// Threads that are shown as one, because a pattern matches the whole of their names.
 #[derive(Clone)]
 pub struct ThreadPool {
-    pattern: String,
+    pub pattern: String,
     whole_name: Regex,
 }
 

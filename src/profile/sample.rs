@@ -64,6 +64,8 @@ pub struct Details {
     pub block: Option<Block>,
     /// Of an off-CPU sample. It needs `Options::thread_states`.
     pub wait: Option<Wait>,
+    /// Its stack with every Java frame as it was sampled. It needs `Options::keep_unfolded`.
+    pub unfolded: Option<StackId>,
     /// A tracepoint's fields. They need `Options::keep_fields`, or `keep_records`.
     pub raw: Vec<u8>,
 

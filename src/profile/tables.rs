@@ -122,6 +122,14 @@ pub struct Module {
 }
 
 impl Module {
+    /// Stands for all the temporary files in which an old recording kept JIT code.
+    pub const JIT_CACHE: &str = "[JIT cache]";
+
+    /// Whether it is one of those files.
+    pub fn is_jit_file(&self) -> bool {
+        self.kind == ModuleKind::Jit && self.path.starts_with('/')
+    }
+
     pub fn file_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
     }

@@ -14,3 +14,4 @@ pub mod report;
 pub mod report_sample;
 pub mod sched;
 pub mod short_names;
+mod web;

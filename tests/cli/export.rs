@@ -194,37 +194,6 @@ fn only_a_terminal_sees_progress() {
     );
 }
 
-/// Clicks, types and presses a key, and notes what the picture then shows.
-const BROWSER_STEPS: &str = r#"<script><![CDATA[
-const seen = [];
-const find = (name) => allFrames.find((frame) => frame.name.startsWith(name)).element;
-const shown = (name) => getComputedStyle(find(name)).display !== "none" && parseFloat(find(name).getAttribute("width")).toFixed(0);
-const type = (text) => { byId("search").value = text; byId("search").dispatchEvent(new Event("input")); };
-seen.push(shown("parse"), shown("work"));
-find("main").querySelector("rect").dispatchEvent(new MouseEvent("click", { bubbles: true }));
-seen.push(shown("parse"), shown("work"));
-type("main|parse"); seen.push(byId("matched").textContent);
-type("alert(1"); seen.push(byId("matched").textContent);
-document.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" }));
-seen.push(shown("work"), document.querySelectorAll(".match, img").length);
-byId("details").textContent = `seen: ${seen}.`;
-]]></script></svg>"#;
-
-#[test]
-fn a_flame_graph_zooms_and_searches_in_a_browser() {
-    let chromium = require!(tool("chromium"));
-    let mut recording = ByName::new(&["cpu-clock"], "/app/libapp.so");
-    recording.samples(3, 1, &["main", "parse"]).samples(1, 1, &["main", HOSTILE]);
-    let scratch = scratch_with(recording.samples(6, 1, &["work"]));
-    let svg = scratch.ok("export --format flamegraph");
-    let page =
-        scratch.write("a.svg", svg.strip_suffix("</svg>\n").unwrap().to_owned() + BROWSER_STEPS);
-    let flags = "--headless --no-sandbox --user-data-dir=profile --disable-background-networking \
-        '--host-resolver-rules=MAP * ~NOTFOUND' --dump-dom";
-    let dom = scratch.exec(chromium, &format!("{flags} 'file://{}'", page.display())).ok();
-    assert_has!(dom, "seen: 30,60,75,false,Matched 40.00%,Matched 10.00%,60,0.");
-}
-
 #[test]
 fn a_bottom_up_graph_begins_at_the_sampled_functions() {
     let svg =

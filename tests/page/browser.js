@@ -1,23 +1,37 @@
-// Opens reports in headless Chromium, from a file, and watches what they do.
+// Opens reports in headless Chromium or Firefox, from a file, and watches what they do.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { after } from "node:test";
 import { pathToFileURL } from "node:url";
 
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** Generous, for a loaded machine. */
 const TIMEOUT = 60_000;
 
-/** `graphics` are the flags that say how to draw. */
+export const IS_FIREFOX = process.env.ENGINE === "firefox";
+
+/** `graphics` are the flags that tell Chromium how to draw. */
 export function launch(graphics = ["--disable-gpu"]) {
+  // This drives a stock Firefox, through WebDriver BiDi. Later releases of Playwright than ours
+  // send commands that Firefox 153 lacks.
+  if (IS_FIREFOX)
+    return firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX });
   return chromium.launch({
     executablePath: process.env.CHROMIUM,
     args: [...graphics, "--disable-quic"],
   });
+}
+
+/** Gives the one browser of a file of tests, which starts when it is first asked for. */
+export function sharedBrowser() {
+  let browser;
+  after(async () => (await browser)?.close());
+  return () => (browser ??= launch());
 }
 
 /** A folder that lasts as long as the test. */
@@ -32,6 +46,7 @@ export function simpleperf(folder, ...args) {
     cwd: folder,
     encoding: "utf8",
     stdio: "pipe",
+    maxBuffer: Infinity,
   });
 }
 
@@ -44,7 +59,10 @@ export async function load(browser, file, options = {}) {
   page.setDefaultTimeout(TIMEOUT);
   const url = pathToFileURL(file).href;
   const faults = [];
-  page.on("request", (it) => it.url() === url || faults.push(`request for ${it.url()}`));
+  page.on(
+    "request",
+    (it) => it.url().split("#")[0] === url || faults.push(`request for ${it.url()}`),
+  );
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (it) => it.type() === "error" && faults.push(it.text()));
   page.on("dialog", (dialog) => {
@@ -52,12 +70,18 @@ export async function load(browser, file, options = {}) {
     dialog.dismiss();
   });
   await page.goto(url);
-  const drawn = await page.waitForFunction(
-    () => performance.getEntriesByName("drawn")[0]?.startTime,
-  );
+  const drawnAfter = file.endsWith(".svg") ? 0 : await drawn(page);
   const check = async () => {
     await page.close();
     assert.deepEqual(faults, []);
   };
-  return { page, check, drawnAfter: await drawn.jsonValue() };
+  return { page, check, drawnAfter };
+}
+
+/** Waits for a report to be drawn, and gives the milliseconds that that took. */
+export async function drawn(page) {
+  const time = await page.waitForFunction(
+    () => performance.getEntriesByName("drawn")[0]?.startTime,
+  );
+  return time.jsonValue();
 }

@@ -1,99 +1,13 @@
+// The views of the HTML report, and their figures.
+
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
-import { fileURLToPath } from "node:url";
+import { test } from "node:test";
 
-import { abbreviations } from "../../src/views/html/page/format.js";
-import { launch, load, scratch, simpleperf } from "./browser.js";
-import { MS, Recording } from "./recording.js";
-
-const ROW_HEIGHT = 19;
-
-let browser;
-before(async () => (browser = await launch()));
-after(() => browser.close());
-
-/**
- * One second, with a sample for each millisecond of each thread.
- *
- *     ui      0 to 600 ms     main > parse > parse > memcpy    (300), main > parse (300), in turn
- *     ui      600 to 1000 ms  main > draw > memcpy             (400)
- *     worker  0 to 250 ms     run > decode                     (250), in another process
- */
-function app({ pid = 10, start = 5000 * MS } = {}) {
-  const meta = { app_package_name: "org.example", product_props: "Acme:Phone 1:p1" };
-  const recording = new Recording({ meta });
-  const ui = recording.thread(pid, pid, "ui");
-  recording.thread(pid + 10, pid + 10, "service");
-  const worker = recording.thread(pid + 10, pid + 11, "worker");
-  const memcpy = recording.function("memcpy", "/system/lib64/libc.so");
-  for (let ms = 0; ms < 1000; ms++) {
-    const parsing = ms % 2 ? ["parse", "parse", memcpy] : ["parse"];
-    recording.sample(ui, start + ms * MS, MS, ["main", ...(ms < 600 ? parsing : ["draw", memcpy])]);
-    if (ms < 250) recording.sample(worker, start + ms * MS, MS, ["run", "decode"]);
-  }
-  return recording;
-}
-
-/** The report on `recordings`, which must have behaved by the end of the test. */
-async function open(t, recordings, args = [], options = {}) {
-  const folder = scratch(t);
-  const names = [recordings].flat().map((recording, index) => {
-    recording.save(join(folder, `${index}.data`));
-    return `${index}.data`;
-  });
-  return openIn(t, folder, ["-i", ...names, ...args], options);
-}
-
-async function openIn(t, folder, args, options) {
-  simpleperf(folder, "report-html", "--no_browser", ...args);
-  const { page, check, drawnAfter } = await load(browser, join(folder, "report.html"), options);
-  t.after(check);
-  const cells = (selector) =>
-    page.$$eval(selector, (rows) =>
-      rows.map((row) => [...row.children].map((it) => it.textContent.trim())),
-    );
-  return {
-    page,
-    folder,
-    drawnAfter,
-    cells,
-    text: (selector) => page.textContent(selector),
-    click: (name) => page.getByRole("button", { name }).first().click(),
-    async keys(keys) {
-      for (const key of keys.split(" ")) await page.keyboard.press(key);
-    },
-    /** The name, library and figures of the flame graph's current box. */
-    current: async () => (await cells(".flame .status"))[0],
-    /** The names in the function table. */
-    listed: async () => (await cells(".scroller tbody tr")).map((row) => row[2]),
-    /** The name and share of each bar in a list. */
-    bars: async (title) =>
-      (await cells(`[aria-label=${title}].bars button`)).map((row) => `${row[0]} ${row[2]}`),
-  };
-}
-
-/** Where `share` of the way across a row of the flame graph is. */
-async function spot(page, row, share) {
-  const { width } = await page.locator(".viewport canvas").boundingBox();
-  return { x: width * share, y: (row + 0.5) * ROW_HEIGHT };
-}
-
-/** The name of the box there, by its tooltip. */
-async function boxAt(page, row, share) {
-  await page.hover(".viewport", { position: await spot(page, row, share) });
-  return (await page.isVisible(".tooltip")) ? page.textContent(".tooltip .name") : null;
-}
-
-async function colourAt(page, row, share) {
-  return page.$eval(
-    ".viewport canvas",
-    (canvas, { x, y }) => [...canvas.getContext("2d").getImageData(x, y - 8, 1, 1).data],
-    await spot(page, row, share),
-  );
-}
+import { IS_FIREFOX, simpleperf } from "./browser.js";
+import { Recording } from "./recording.js";
+import { ROW_HEIGHT, app, boxAt, colourAt, ofStacks, open, spot } from "./report.js";
 
 test("the facts and the lost samples are shown, whatever is filtered out", async (t) => {
   const recording = app();
@@ -102,6 +16,7 @@ test("the facts and the lost samples are shown, whatever is filtered out", async
   assert.equal(await page.title(), "org.example · simpleperf");
   assert.equal(await text(".warning"), "Lost samples: 3,750 (75.00%)");
   assert.equal(await text(".selected"), "250 samples · 250 ms");
+  assert.equal(await text(".remarks span"), "Filtered by --include-tid 21");
   await keys("4");
   assert.match(await page.innerText(".facts"), /Samples\s+1,250[^]*Device\s+Acme Phone 1 \(p1\)/);
 });
@@ -138,27 +53,21 @@ test("a search marks boxes, counts each sample once, and narrows the table", asy
   assert.notDeepEqual(await colourAt(page, 2, 0.7), MATCH);
   await page.fill("[type=search]", "/^(draw|memcpy)$/");
   assert.equal(await text(".found"), "2 functions in 56.00%");
-  await keys("Enter n");
+  await keys("Enter");
   assert.equal((await current())[0], "draw");
   await keys("2");
   assert.deepEqual(await listed(), ["memcpy", "draw"]);
-  await page.fill("[type=search]", "/(/");
+  await page.fill("[type=search]", "(");
   assert.deepEqual([await text(".found"), await listed()], ["0 functions in 0.00%", []]);
 });
 
 test("a range that is dragged or typed selects its samples", async (t) => {
-  const { page, text, click } = await open(t, app());
-  const { x, y, width } = await page.locator(".lanes canvas").first().boundingBox();
-  await page.mouse.move(x + 0.9 * width, y + 5);
-  await page.mouse.down();
-  await page.mouse.move(x + 0.7 * width, y + 5, { steps: 3 });
-  await page.mouse.up();
+  const { page, text, click, drag, range } = await open(t, app());
+  await drag(0.9, 0.7);
   assert.match(await text(".selected"), /^(19[89]|20[012]) samples/);
   assert.deepEqual([await boxAt(page, 2, 0.05), await boxAt(page, 2, 0.95)], ["draw", "draw"]);
 
-  await page.getByLabel("From").fill("0.2");
-  await page.getByLabel("To, in").fill("0.3");
-  await page.keyboard.press("Enter");
+  await range("0.2", "0.3");
   assert.equal(await text(".selected"), "150 samples · 150 ms");
   await click("Magnify");
   assert.equal(await text(".axis span"), "0.2 s");
@@ -193,8 +102,11 @@ test("a function's callers and callees count a recursion once", async (t) => {
   await keys("2");
   assert.deepEqual(await bars("Callers"), ["draw libapp.so 57.14%", "parse libapp.so 42.86%"]);
   await click(/^parse/);
-  assert.deepEqual(await bars("Callers"), ["main libapp.so 100.00%"]);
-  assert.deepEqual(await bars("Callees"), ["parse libapp.so 50.00%"]);
+  assert.deepEqual(await bars("Callers"), ["main libapp.so 100.00%", "parse libapp.so 50.00%"]);
+  assert.deepEqual((await bars("Callees")).sort(), [
+    "memcpy libc.so 50.00%",
+    "parse libapp.so 50.00%",
+  ]);
   await click("Graph of callees");
   assert.deepEqual(await current(), ["parse", "libapp.so", "48.00% total · 24.00% self · 600 ms"]);
   assert.equal(await boxAt(page, 2, 0.25), "memcpy");
@@ -246,9 +158,10 @@ test("names stay text, whatever they hold", async (t) => {
   const { page, keys, listed, text, bars } = await open(t, recording);
   assert.equal(await boxAt(page, 2, 0.5), name);
   await keys("2");
-  assert.deepEqual(await listed(), [name, odd]);
+  // What looks like template arguments is left out of a short name.
+  assert.deepEqual(await listed(), ["</script>", odd.replace("<script>", "")]);
   await page.fill("[type=search]", name);
-  assert.equal(await text(".details h2"), name);
+  assert.equal(await text(".details .signature"), name);
   await keys("Escape 3");
   assert.deepEqual(await bars("Threads"), [`${name} 1 100.00%`]);
   await keys("4");
@@ -266,24 +179,10 @@ test("each event has its own weights and unit", async (t) => {
   assert.equal(await text(".selected"), "1 sample · 5.00 GiB");
   assert.equal(await page.getAttribute(".selected", "title"), "5,368,709,121");
   await keys("2 e");
-  assert.deepEqual([await text(".selected"), await listed()], ["1 sample · 1.50 k", ["main"]]);
-});
-
-test("a wait counts for as much of it as is in the range", async (t) => {
-  const recording = new Recording({
-    events: ["cpu-clock", "sched:sched_switch"],
-    meta: { trace_offcpu: "true" },
-  });
-  const thread = recording.thread(1, 1, "app");
-  recording.sample(thread, 1000 * MS, MS, ["main", "work"]);
-  recording.sample(thread, 1100 * MS, 1, ["main", "sleep"], 1);
-  recording.switchIn(thread, 1900 * MS);
-  recording.sample(thread, 2000 * MS, MS, ["main", "work"]);
-  const { page, text } = await open(t, recording);
-  assert.equal(await text(".selected"), "3 samples · 802 ms, of which 800 ms off the CPU");
-  await page.getByLabel("From").fill("0.6");
-  await page.keyboard.press("Enter");
-  assert.equal(await text(".selected"), "2 samples · 301 ms, of which 300 ms off the CPU");
+  assert.deepEqual(
+    [await text(".selected"), await listed()],
+    ["1 sample · 1.50 k events", ["main"]],
+  );
 });
 
 test("several recordings lie end to end, and their threads can be joined by name", async (t) => {
@@ -309,7 +208,7 @@ test("small functions and chains can be left out", async (t) => {
 
 test("a report without samples says so in every view", async (t) => {
   const { page, keys, text } = await open(t, app(), ["--pid", "99"]);
-  assert.ok(await page.isVisible(".flame .empty"));
+  assert.equal(await page.innerText("body > .empty"), "There are no samples of cpu-clock.");
   await keys("1 ArrowDown Enter n b 2 ArrowDown 3 4 t ArrowRight");
   assert.equal(await text(".selected"), "0 samples · 0 ns");
 });
@@ -319,13 +218,15 @@ test("a stack thousands deep can be followed to its end", async (t) => {
   recording.sample(recording.thread(1, 1, "app"), 0, 1, [...Array(5000).fill("again"), "leaf"]);
   const { page, keys } = await open(t, recording);
   await page.fill("[type=search]", "leaf");
-  await keys("Enter n");
+  await keys("Enter");
   assert.ok((await page.$eval(".viewport", (it) => it.scrollTop)) > 4900 * ROW_HEIGHT);
 });
 
 for (const colorScheme of ["light", "dark"]) {
   test(`text has the contrast that WCAG AA asks for, in the ${colorScheme} theme`, async (t) => {
     const { page, click } = await open(t, app(), [], { colorScheme });
+    // Firefox cannot be told what its user prefers.
+    if (IS_FIREFOX && colorScheme === "dark") await click("Theme");
     const luminance = async (name) => {
       const colour = await page.evaluate((name) => {
         document.body.style.outlineColor = `var(--${name})`;
@@ -336,8 +237,26 @@ for (const colorScheme of ["light", "dark"]) {
       return 0.2126 * r + 0.7152 * g + 0.0722 * b;
     };
     const plain = ["page", "panel", "picked"];
-    const boxes = ["app", "java", "system", "kernel", "unknown", "match"];
-    const grounds = { ink: [...plain, ...boxes], faint: plain, accent: plain, warning: plain };
+    const boxes = [
+      "app",
+      "java",
+      "system",
+      "kernel",
+      "unknown",
+      "match",
+      "waiting",
+      "section",
+      "grown",
+      "shrunk",
+    ];
+    const grounds = {
+      ink: [...plain, ...boxes],
+      faint: plain,
+      accent: plain,
+      warning: plain,
+      "grown-ink": plain,
+      "shrunk-ink": plain,
+    };
     for (const [ink, ground] of Object.entries(grounds).flatMap(([ink, all]) =>
       all.map((it) => [ink, it]),
     )) {
@@ -350,74 +269,6 @@ for (const colorScheme of ["light", "dark"]) {
     assert.notDeepEqual(await colourAt(page, 1, 0.5), before);
   });
 }
-
-test("source and assembly have the counts that `annotate` prints", async (t) => {
-  const folder = scratch(t);
-  const source = fileURLToPath(new URL("../programs/hot_lines.c", import.meta.url));
-  try {
-    execFileSync("cc", ["-O1", "-g", source, "-o", join(folder, "hot_lines")]);
-    simpleperf(folder, "record", "-e", "cpu-clock:u", "-f", "1000", "-g", "./hot_lines");
-  } catch (error) {
-    if (process.env.CI === "true") throw error;
-    return t.skip(`cannot build and record a program: ${error.message}`);
-  }
-  const args = ["--add_source_code", "--add_disassembly", "--binary_filter", "hot_lines"];
-  const { page, keys, click, cells } = await openIn(t, folder, args);
-  await keys("2");
-  for (const name of ["work", "descend"]) {
-    await page.fill("[type=search]", `/^${name}$/`);
-    for (const view of ["Source", "Assembly"]) {
-      await click(view);
-      const ours = (await cells(".code tr.hot")).map((row) =>
-        row.slice(0, 3).filter(Boolean).join(" "),
-      );
-      const printed = simpleperf(folder, "annotate", "--symbols", name, `--${view.toLowerCase()}`);
-      const theirs = printed
-        .match(/^ *[\d.]+%[^|]* [\da-f]+(?= \|)/gm)
-        .map((row) => row.trim().split(/ +/).join(" "));
-      assert.deepEqual(ours, theirs);
-    }
-  }
-  await click("Source");
-  assert.match(await page.innerText(".code"), /descend\(depth - 1\); {2}\/\/ recurses/);
-});
-
-test("a heap has its four metrics, under a plot of held memory", async (t) => {
-  if (process.getuid() !== 0) return t.skip("recording the heap needs root");
-  const folder = scratch(t);
-  const source = fileURLToPath(new URL("../programs/heap_user.c", import.meta.url));
-  execFileSync("cc", ["-O2", "-pthread", source, "-o", join(folder, "heap_user")]);
-  const record = "heap record --sampling-interval 1 --stack-size 1K --mark-file marks ./heap_user";
-  simpleperf(folder, ...`${record} leak @first churn @ leak churn @last`.split(" "));
-  const { page, text, click } = await openIn(t, folder, ["-i", "heap.data", "--dump", "last"]);
-  assert.equal(await page.getAttribute(".selected", "title"), "200,000");
-  await click("total-count");
-  assert.equal(await page.getAttribute(".selected", "title"), "4,200");
-
-  // Both leaks, and one block of the churn.
-  assert.equal(await text(".memory output"), "at most 196 KiB");
-  assert.deepEqual(await page.locator(".memory span").allTextContents(), ["first", "2"]);
-  const [first, second] = await Promise.all(
-    [0, 1].map((index) => page.locator(".memory span").nth(index).boundingBox()),
-  );
-  await page.mouse.move((first.x + second.x) / 2, first.y + 40);
-  assert.match(await text(".memory output"), /^97\.[79] KiB at /);
-});
-
-test("long names are shortened to the part that tells them apart", () => {
-  for (const [name, ...forms] of [
-    ["void a::b::C<int, (a::E)0>::run<d<e>>(f const&) const", "a::b::C::run", "C::run"],
-    ["v<float> m::operator*<float, (p)0>(v<float> const&)", "m::operator*", "m::operator*"],
-    ["a::B::operator()(int)", "a::B::operator()", "B::operator()"],
-    ["a::B::operator<(a::B const&)", "a::B::operator<", "B::operator<"],
-    ["(anonymous namespace)::f(int)", "f", "f"],
-    ["void android.os.Looper.loop()", "android.os.Looper.loop", "Looper.loop"],
-    ["libc.so[+6a55c]", "libc.so[+6a55c]", "libc.so[+6a55c]"],
-    ["a::f(int)::$_0::operator()() const", ...Array(2).fill("a::f(int)::$_0::operator()() const")],
-  ]) {
-    assert.deepEqual(abbreviations(name), [name, ...forms]);
-  }
-});
 
 test("a million samples, no two alike, make a page of under 10 MB", async (t) => {
   let seed = 1;
@@ -447,4 +298,160 @@ test("a million samples, no two alike, make a page of under 10 MB", async (t) =>
   assert.ok(size < 10e6);
   assert.match(await text(".selected"), /^1,000,000 samples/);
   assert.equal(await page.getAttribute(".selected", "title"), total.toLocaleString("en-US"));
+});
+
+test("what a recursion calls at its bottom is among its callees", async (t) => {
+  const stacks = [
+    [997, "main", "walk", "walk", "walk", "leaf_work"],
+    [3, "main", "walk"],
+  ];
+  const { keys, bars, search } = await open(t, ofStacks(stacks));
+  await keys("2");
+  await search("walk");
+  assert.deepEqual((await bars("Callees")).sort(), [
+    "leaf_work libapp.so 99.70%",
+    "walk libapp.so 99.70%",
+  ]);
+  assert.deepEqual(await bars("Callers"), ["main libapp.so 100.00%", "walk libapp.so 99.70%"]);
+});
+
+const LONG_NAMES = [
+  [5, "gfx::draw(Mesh const&)"],
+  [4, "gfx::draw(Sprite const&)"],
+  [3, "decltype(auto) std::invoke<gfx::Task>(gfx::Task&&)"],
+  [2, "non-virtual thunk to gfx::View::paint(int)"],
+  [1, "gfx::View::paint(int)"],
+  [1, "void gfx::Pool<int, 3>::grow(unsigned long)"],
+];
+
+test("short names tell functions apart, and the whole name can be copied", async (t) => {
+  const { page, keys, listed, click } = await open(t, ofStacks(LONG_NAMES));
+  await keys("2");
+  assert.deepEqual(await listed(), [
+    "gfx::draw(Mesh const&)",
+    "gfx::draw(Sprite const&)",
+    "std::invoke",
+    "thunk to gfx::View::paint",
+    "gfx::View::paint",
+    "gfx::Pool::grow",
+  ]);
+  await keys("ArrowDown ArrowDown");
+  await click("Copy name");
+  await page.getByText("Copied").waitFor();
+  await keys("/ Control+v");
+  assert.equal(await page.inputValue("[type=search]"), LONG_NAMES[2][1]);
+});
+
+test("a label is found as it is drawn, and a broken pattern is explained", async (t) => {
+  const { search, text, keys, listed } = await open(t, ofStacks(LONG_NAMES));
+  for (const query of ["Pool::grow", "  gfx::Pool::grow ", "Pool::gr…", "/^Pool::grow$/"]) {
+    await search(query);
+    assert.equal(await text(".found"), "1 function in 6.25%", query);
+  }
+  await search("/(/");
+  assert.match(await text(".found"), /^Bad regular expression: unterminated/);
+  await keys("Enter 2");
+  assert.equal((await listed()).length, LONG_NAMES.length);
+});
+
+test("Enter and n go to matches that are too narrow, or outside the zoom", async (t) => {
+  const deep = Array.from({ length: 60 }, (_, i) => `level${i}`);
+  const stacks = [
+    [5000, "main", "busy"],
+    [2, "main", ...deep, "needle"],
+    [1, "other", "needle"],
+  ];
+  const { page, search, keys, current } = await open(t, ofStacks(stacks));
+  await page.click(".viewport canvas", { position: await spot(page, 2, 0.5) });
+  await search("needle");
+  await keys("Enter");
+  assert.match(String(await current()), /^needle,.* 2\.00 ms$/);
+  const top = await page.$eval(".viewport", (it) => it.scrollTop);
+  assert.equal(await boxAt(page, 62 - top / ROW_HEIGHT, 0.5), "needle");
+  await keys("n");
+  assert.match(String(await current()), /^needle,.* 1\.00 ms$/);
+  assert.equal(await boxAt(page, 2, 0.5), "needle");
+  await keys("N");
+  assert.match(String(await current()), / 2\.00 ms$/);
+});
+
+const LEVELS = Array.from({ length: 80 }, (_, i) => `level${i + 1}`);
+
+test("the tooltip follows a scroll", async (t) => {
+  const { page } = await open(t, ofStacks([[1, ...LEVELS]]));
+  assert.equal(await boxAt(page, 5, 0.5), "level5");
+  await page.mouse.wheel(0, 10 * ROW_HEIGHT);
+  await page.waitForFunction(
+    () => document.querySelector(".tooltip .name").textContent !== "level5",
+  );
+  const [top, name] = await page.$eval(".viewport", async (it) => {
+    for (let before; before !== it.scrollTop;) {
+      before = it.scrollTop;
+      await new Promise((done) => setTimeout(() => requestAnimationFrame(done), 100));
+    }
+    return [it.scrollTop, document.querySelector(".tooltip .name").textContent];
+  });
+  assert.equal(name, `level${Math.floor(5.5 + top / ROW_HEIGHT)}`);
+});
+
+test("a double click on the bottom row zooms once", async (t) => {
+  if (IS_FIREFOX) return t.skip("Playwright gives Firefox two single clicks");
+  const { page, text, current } = await open(t, ofStacks([[1, ...LEVELS]]));
+  const { height } = await page.locator(".viewport").boundingBox();
+  const position = await spot(page, height / ROW_HEIGHT - 1, 0.5);
+  await page.hover(".viewport", { position });
+  const pointedAt = await text(".tooltip .name");
+  await page.dblclick(".viewport", { position });
+  assert.equal((await current())[0], pointedAt);
+});
+
+test("details follow the table, and a link out of it ends the search", async (t) => {
+  const { page, keys, text, click, search, listed } = await open(t, app());
+  await keys("2 ArrowDown");
+  assert.equal(await text(".details h2"), "parse");
+  await click("worker");
+  assert.equal(await text(".details h2"), "decode");
+  await search("decode");
+  await click(/^run/);
+  assert.deepEqual([await text(".details h2"), await listed()], ["run", ["decode", "run"]]);
+  assert.equal(await page.inputValue("[type=search]"), "");
+});
+
+test("no button drops the focus", async (t) => {
+  const { page, keys, range, click } = await open(t, app());
+  const focusAfter = async (name) => {
+    await page.getByRole("button", { name }).first().focus();
+    await keys("Enter");
+    return page.evaluate(
+      () => document.activeElement.ariaLabel ?? document.activeElement.textContent,
+    );
+  };
+  await keys("1 ArrowDown Enter");
+  await range("0.2", "0.3");
+  for (const name of ["Reset zoom", "Magnify", "Clear"]) assert.equal(await focusAfter(name), name);
+  await click("Functions");
+  assert.match(await focusAfter("Graph of callers"), /^Flame graph/);
+  assert.match(await focusAfter("Callers of"), /^Flame graph/);
+  await range("0.2", "0.3");
+  assert.match(await focusAfter("0.2 to 0.3 s"), /^Flame graph/);
+});
+
+test("a narrow window has every control, and room for names", async (t) => {
+  const { page, keys, range, click, text } = await open(t, app());
+  for (const [width, least] of [
+    [400, 220],
+    [960, 240],
+  ]) {
+    await page.setViewportSize({ width, height: 800 });
+    await range("0.2", "0.3");
+    const clear = await page.getByRole("button", { name: "Clear" }).boundingBox();
+    await page.mouse.click(clear.x + clear.width - 3, clear.y + 5);
+    assert.equal(await text(".selected"), "1,250 samples · 1.25 s");
+    await click("Functions");
+    assert.ok((await page.locator("th.function").boundingBox()).width >= least);
+    for (const tab of "1234") {
+      await keys(tab);
+      assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width, tab);
+    }
+  }
 });

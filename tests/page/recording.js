@@ -2,8 +2,9 @@
 
 import { writeFileSync } from "node:fs";
 
-const RECORD = { MMAP: 1, LOST: 2, COMM: 3, SAMPLE: 9, SWITCH: 14 };
-const FEATURE = { FILE: 128, META_INFO: 129 };
+const RECORD = { MMAP: 1, LOST: 2, COMM: 3, SAMPLE: 9, SWITCH: 14, EXTENSION: 65 };
+const FEATURE = { CMDLINE: 11, FILE: 128, META_INFO: 129 };
+const FILE_KIND = { ELF: 2, DEX: 3 };
 const USER_MODE = 2;
 /** IP, TID, TIME, CALLCHAIN, ID and PERIOD. */
 const SAMPLE_TYPE = 0x167;
@@ -60,8 +61,10 @@ export class Recording {
   /** The address of each function by name, for each library by path. */
   #libraries = new Map();
   #processes = new Set();
+  #command;
 
-  constructor({ events = ["cpu-clock"], meta = {} } = {}) {
+  constructor({ events = ["cpu-clock"], meta = {}, command = ["simpleperf", "record"] } = {}) {
+    this.#command = command;
     this.#events = events.map((name, index) => [name, ...(EVENTS[name] ?? [4, index])]);
     this.#meta = { ...meta, event_type_info: this.#events.join("\n"), simpleperf_version: "test" };
   }
@@ -69,7 +72,7 @@ export class Recording {
   #record(type, fill, { pid = 0, tid = 0, time = 0 } = {}, into = this.#data) {
     const start = into.length;
     fill(into.u32(type, USER_MODE));
-    if (type !== RECORD.SAMPLE) into.u32(pid, tid).u64(time, 1);
+    if (type !== RECORD.SAMPLE && type !== RECORD.EXTENSION) into.u32(pid, tid).u64(time, 1);
     into.buffer.writeUInt16LE(into.length - start, start + 6);
   }
 
@@ -79,6 +82,12 @@ export class Recording {
     const functions = this.#libraries.get(path);
     if (!functions.has(name)) functions.set(name, functions.size * FUNCTION_SIZE);
     return ([...this.#libraries.keys()].indexOf(path) + 1) * LIBRARY_SIZE + functions.get(name) + 8;
+  }
+
+  /** Where the first byte of a real file is mapped. Its symbols are its own. */
+  file(path) {
+    this.#libraries.set(path, new Map());
+    return this.#libraries.size * LIBRARY_SIZE;
   }
 
   thread(pid, tid, name) {
@@ -102,6 +111,18 @@ export class Recording {
     this.#record(RECORD.SWITCH, () => {}, { ...thread, time });
   }
 
+  section({ pid, tid }, title, start, end, isAsync = false) {
+    this.#meta.sections = "true";
+    const magic = Buffer.from("sect").readUInt32LE();
+    this.#record(RECORD.EXTENSION, (it) =>
+      it
+        .u32(magic, isAsync ? 2 : 0)
+        .u64(end, start)
+        .u32(pid, tid)
+        .text(title, 8),
+    );
+  }
+
   lose(count) {
     this.#record(RECORD.LOST, (it) => it.u64(1, count));
   }
@@ -117,13 +138,17 @@ export class Recording {
             .text(library, 8);
         this.#record(RECORD.MMAP, fill, {}, maps);
       }
+      if (!functions.size) return;
       const start = files.length;
-      const ELF_FILE = 2;
-      files.u32(0).text(library).u32(ELF_FILE).u64(0).u32(functions.size);
+      const kind = library.endsWith(".vdex") ? FILE_KIND.DEX : FILE_KIND.ELF;
+      files.u32(0).text(library).u32(kind).u64(0).u32(functions.size);
       for (const [name, address] of functions) files.u64(address).u32(FUNCTION_SIZE).text(name);
+      if (kind === FILE_KIND.DEX) files.u32(1).u64(0);
       files.u64(0).buffer.writeUInt32LE(files.length - start - 4, start);
     });
     for (const [key, value] of Object.entries(this.#meta)) meta.text(key).text(value);
+    const command = new Bytes().u32(this.#command.length);
+    for (const word of this.#command) command.u32(Buffer.byteLength(word) + 1).text(word);
 
     const [HEADER_SIZE, ATTR_SIZE] = [104, 64];
     const count = this.#events.length;
@@ -140,15 +165,21 @@ export class Recording {
       0,
       0,
     );
-    head.u64(0, 0, 2 ** (FEATURE.FILE - 128) + 2 ** (FEATURE.META_INFO - 128), 0);
+    head.u64(
+      2 ** FEATURE.CMDLINE,
+      0,
+      2 ** (FEATURE.FILE - 128) + 2 ** (FEATURE.META_INFO - 128),
+      0,
+    );
     head.u64(...this.#events.map((_, index) => index + 1));
     this.#events.forEach(([, type, config], index) => {
       head.u32(type, ATTR_SIZE).u64(config, 1, SAMPLE_TYPE, 0, SAMPLE_ID_ALL, 0, 0);
       head.u64(HEADER_SIZE + 8 * index, 8);
     });
-    const filesAt = dataAt + dataSize + 32;
-    const index = new Bytes().u64(filesAt, files.length, filesAt + files.length, meta.length);
-    const parts = [head, maps, this.#data, index, files, meta].map((it) => it.bytes);
+    const [features, index] = [[command, files, meta], new Bytes()];
+    let at = dataAt + dataSize + 16 * features.length;
+    for (const { length } of features) index.u64((at += length) - length, length);
+    const parts = [head, maps, this.#data, index, ...features].map((it) => it.bytes);
     writeFileSync(path, Buffer.concat([Buffer.from("PERFILE2"), ...parts]));
   }
 }

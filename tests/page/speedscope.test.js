@@ -4,12 +4,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 
-import { launch, scratch, simpleperf } from "./browser.js";
+import { IS_FIREFOX, launch, scratch, simpleperf } from "./browser.js";
 
 const APP = new URL("node_modules/speedscope/dist/release/index.html", import.meta.url);
 const RECORDING = fileURLToPath(new URL("../recordings/arm64.data", import.meta.url));
 
 test("speedscope opens our export, and sums it as report does", async (t) => {
+  if (IS_FIREFOX) return t.skip("one browser is enough for another program's page");
   const folder = scratch(t);
   simpleperf(folder, "export", "--format", "speedscope", "-i", RECORDING, "-o", "shop.json");
   // As speedscope's own command hands a file to its page.

@@ -23,6 +23,7 @@ const GREW: u8 = 2;
 #[command(after_help = "Examples:
   simpleperf diff before.data after.data
   simpleperf diff before.data after.data --children --flamegraph diff.svg
+  simpleperf diff before.data after.data --html diff.html
   simpleperf diff runs/base runs/new --fail-above 2 --markdown
   simpleperf diff main.csv branch.csv --event-filter instructions --fail-above 1")]
 pub struct Args {
@@ -72,6 +73,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     flamegraph: Option<PathBuf>,
 
+    /// Also write the comparison as an interactive report, in one HTML file
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
     /// Exit with 2 if the total or a row grew by more than this much of the base's total, and beyond noise
     #[arg(long, value_name = "PERCENT", value_parser = values::percent)]
     fail_above: Option<f64>,
@@ -104,7 +109,7 @@ fn check_fit_for_counts(own: &ArgMatches) -> Result<()> {
 pub fn run(args: Args, own: &ArgMatches, out: &mut dyn Write) -> Result<ExitCode> {
     let base = diff::files(&args.base)?;
     let (base_files, files) = (base.len(), [base, diff::files(&args.new)?].concat());
-    for output in [&args.output, &args.flamegraph] {
+    for output in [&args.output, &args.flamegraph, &args.html] {
         files.iter().try_for_each(|file| output::check_apart(output.as_deref(), file))?;
     }
     let config = diff::Config {
@@ -123,22 +128,25 @@ pub fn run(args: Args, own: &ArgMatches, out: &mut dyn Write) -> Result<ExitCode
         },
     };
     let counts = files.iter().map(|file| Counts::read(file)).collect::<Result<Vec<_>>>()?;
-    let comparison = match counts.iter().position(Option::is_none) {
+    let (comparison, profile) = match counts.iter().position(Option::is_none) {
         None => {
             check_fit_for_counts(own)?;
             let counts = Vec::from_iter(counts.into_iter().flatten());
-            Comparison::of_counts(&counts, base_files, args.profile.event(), &config)?
+            (Comparison::of_counts(&counts, base_files, args.profile.event(), &config)?, None)
         }
         Some(other) if counts.iter().any(Option::is_some) => {
             bail!("{} is no result of stat, as other runs are", files[other].display())
         }
         Some(_) => {
             let profile = args.profile.open(&files, Options::scripts())?;
-            Comparison::of_recordings(profile, base_files, &config)?
+            (Comparison::of_recordings(profile.clone(), base_files, &config)?, Some(profile))
         }
     };
     if let Some(path) = &args.flamegraph {
         output::write_to(Some(path), out, |out| comparison.draw(out))?;
+    }
+    if let Some((path, profile)) = args.html.as_ref().zip(profile) {
+        output::write_to(Some(path), out, |out| comparison.write_page(profile, out))?;
     }
     let printed = output::write_to(args.output.as_deref(), out, |out| comparison.print(out));
     comparison.doubts().iter().for_each(|doubt| log::warn!("{doubt}"));

@@ -76,6 +76,7 @@ pub fn run(args: Args) -> Result<()> {
         join_namesakes: args.aggregate_by_thread_name,
         min_function_share: args.min_function_share,
         min_chain_share: args.min_chain_share,
+        comparison: None,
     };
     write(args.input.open()?, &config, &args.output)?;
     if !args.no_browser

@@ -13,7 +13,7 @@ use crate::base::staged_file;
 
 /// Refuses a command line whose output is a file that it also names for another purpose.
 pub fn check_arguments_apart(matches: &ArgMatches) -> Result<()> {
-    const OUTPUT_IDS: [&str; 2] = ["output", "flamegraph"];
+    const OUTPUT_IDS: [&str; 3] = ["output", "flamegraph", "html"];
     let mut paths: Vec<(&str, &Path)> = Vec::new();
     for level in std::iter::successors(Some(matches), |it| Some(it.subcommand()?.1)) {
         for id in level.ids().map(clap::Id::as_str) {

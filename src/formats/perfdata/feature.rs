@@ -198,11 +198,17 @@ impl Features {
         self.set(feature, section);
     }
 
-    /// The recorder's command line, its words joined by spaces.
-    pub fn cmdline(&self) -> Option<BString> {
+    /// The words of the recorder's command line.
+    pub fn arguments(&self) -> Vec<BString> {
         let mut f = self.cursor(Feature::CMDLINE);
-        let words: Result<Vec<_>, _> = (0..f.u32().ok()?).map(|_| take_string(&mut f)).collect();
-        words.ok().filter(|words| !words.is_empty()).map(|words| words.join(&b' ').into())
+        let words = (0..f.u32().unwrap_or(0)).map(|_| take_string(&mut f).map(BString::from));
+        words.collect::<Result<_, _>>().unwrap_or_default()
+    }
+
+    /// Those words, joined by spaces.
+    pub fn cmdline(&self) -> Option<BString> {
+        let words = self.arguments();
+        (!words.is_empty()).then(|| bstr::join(" ", words).into())
     }
 
     pub fn set_cmdline(&mut self, words: &[BString]) {

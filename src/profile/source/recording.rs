@@ -30,6 +30,7 @@ pub fn metadata(recording: &Recording) -> Result<Metadata> {
     let machine = recording.features.string(Feature::ARCH);
     Ok(Metadata {
         cmdline: recording.features.cmdline(),
+        arguments: recording.features.arguments(),
         // The first recordings did not say, and were reported where they were made.
         arch: if recording.features.get(Feature::ARCH).is_some() {
             recording.arch()

@@ -62,6 +62,11 @@ pub struct Listing {
     pub lines: Vec<Line>,
 }
 
+impl Listing {
+    /// Begins the title of the lines that were inlined into the function.
+    pub const INLINED: &str = "inlined from ";
+}
+
 #[derive(Default)]
 pub struct Line {
     /// Its number or address. A line without is a remark of ours.

@@ -153,7 +153,7 @@ impl SourceFiles {
                 let vaddr = lines.values().flatten().next().map_or(0, |&frame| tables[frame].vaddr);
                 let Listing { title, lines } = self.listing(&file, (table, vaddr), lines, context);
                 Listing {
-                    title: if is_inlined { format!("inlined from {title}") } else { title },
+                    title: if is_inlined { Listing::INLINED.to_owned() + &title } else { title },
                     lines,
                 }
             };

@@ -11,12 +11,13 @@ use crate::profile::Key;
 use crate::views::export::flamegraph::{
     DEFAULT_PERCENT_LIMIT, Layout, Look, Node, Picture, Tree, blend,
 };
+use crate::views::web::Colour;
 
-const UNCHANGED: [u8; 3] = [218, 220, 224];
+const UNCHANGED: Colour = [218, 220, 224];
 
 /// The colours of the least and the greatest change.
-const GROWN: [[u8; 3]; 2] = [[255, 205, 200], [245, 95, 85]];
-const SHRUNK: [[u8; 3]; 2] = [[200, 220, 255], [90, 150, 245]];
+const GROWN: [Colour; 2] = [[255, 205, 200], [245, 95, 85]];
+const SHRUNK: [Colour; 2] = [[200, 220, 255], [90, 150, 245]];
 
 impl Comparison<'_> {
     /// Draws the first event.
@@ -48,6 +49,7 @@ impl Comparison<'_> {
         };
         let real = tree.nodes().iter().map(change).filter(|change| !change.is_noise());
         let greatest = real.map(|change| change.percent().abs()).fold(0.0, f64::max);
+        let shares = |node: &Node| [0, 1].map(|side| node.sides[side].share_of(&wholes[side]));
         let look = |node: &Node| {
             let change = change(node);
             let ([before, after], points) = (self.ends(section, &change), change.percent());
@@ -56,21 +58,19 @@ impl Comparison<'_> {
                 true => (UNCHANGED, ", within noise"),
                 false => (blend(least, most, points.abs() / greatest), ""),
             };
-            Look { colour, details: format!("{before} to {after} ({points:+.2}%{remark})") }
+            let details = format!("{before} to {after} ({points:+.2}%{remark})");
+            Look { colour, details, waiting: 0.0, shares: Some(shares(node)) }
         };
         let ([base, new], event) = (&self.config.names, &section.event);
         let warnings: String = self.warnings.iter().map(|it| format!("; {it}")).collect();
         let basis = self.basis_name();
         let picture = Picture {
             title: &format!("{base} to {new}"),
-            subtitle: &format!(
-                "{event}, by {basis}: red grew, blue shrank, grey is within noise{warnings}"
-            ),
+            subtitle: &format!("{event}, by {basis}{warnings}"),
+            key: &[("Grew", GROWN[1]), ("Shrank", SHRUNK[1]), ("Within noise", UNCHANGED)],
             percent_limit: self.config.percent_limit.max(DEFAULT_PERCENT_LIMIT),
             // The mean of both shares, so that code that went away is drawn as well as new code.
-            width: &|node| {
-                (node.sides[0].share_of(&wholes[0]) + node.sides[1].share_of(&wholes[1])) / 2.0
-            },
+            width: &|node| shares(node).iter().sum::<f64>() / 2.0,
             look: &look,
         };
         Ok(picture.write(&tree, out)?)

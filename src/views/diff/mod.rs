@@ -5,6 +5,7 @@ mod costs;
 mod counts;
 mod graph;
 mod markdown;
+mod page;
 mod print;
 mod recordings;
 mod runs;

@@ -14,6 +14,9 @@ use crate::profile::{
     Aggregate, Depth, EventId, Grouping, Key, Name, Profile, RowId, Totals, UnknownName,
 };
 
+/// An address means nothing in another build.
+pub(super) const UNKNOWN_NAME: UnknownName = UnknownName::Word;
+
 impl<'a> Comparison<'a> {
     /// The first `base_runs` inputs of `profile` are the base's, and the rest the new side's.
     pub fn of_recordings(
@@ -22,8 +25,7 @@ impl<'a> Comparison<'a> {
         config: &'a Config,
     ) -> Result<Comparison<'a>> {
         let options = &mut profile.options;
-        // An address means nothing in another build.
-        options.naming.unknown = UnknownName::Word;
+        options.naming.unknown = UNKNOWN_NAME;
         options.sort_by(&config.keys, Key::SLICE);
         options.depth = Depth::Stack;
         let mut only = options.take_row_filter();

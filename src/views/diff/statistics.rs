@@ -1,4 +1,6 @@
 //! How a figure moved between two sets of runs, and whether chance alone could have moved it so.
+//!
+//! `html/page/change.js` works out the same for what a reader selects, and a test holds the two equal.
 
 use distrs::{Normal, StudentsT};
 
@@ -64,7 +66,7 @@ pub struct Change {
     whole: f64,
     /// The standard deviation between runs, if there were several.
     deviation: Option<f64>,
-    false_alarms: f64,
+    pub false_alarms: f64,
 }
 
 impl Change {
@@ -83,7 +85,7 @@ impl Change {
             Some(deviation) => {
                 critical(false_alarms, freedom) * deviation * (runs / base.runs / new.runs).sqrt()
             }
-            None => -Normal::ppf(false_alarms / 2.0, 0.0, 1.0) * (2.0 * floor).sqrt(),
+            None => critical(false_alarms, 0.0) * (2.0 * floor).sqrt(),
         };
         Change { before: base.mean, after: new.mean, noise, whole, deviation, false_alarms }
     }
@@ -125,8 +127,13 @@ impl Change {
     }
 }
 
-fn critical(false_alarms: f64, freedom: f64) -> f64 {
-    StudentsT::ppf(1.0 - false_alarms / 2.0, freedom)
+/// How many standard errors half an interval spans. With no degree of freedom, the variance is that
+/// of sampling, which is known.
+pub fn critical(false_alarms: f64, freedom: f64) -> f64 {
+    match freedom > 0.0 {
+        true => StudentsT::ppf(1.0 - false_alarms / 2.0, freedom),
+        false => -Normal::ppf(false_alarms / 2.0, 0.0, 1.0),
+    }
 }
 
 #[cfg(test)]

@@ -5,44 +5,62 @@
 
 mod columns;
 mod config;
+mod frames;
 mod header;
 mod held;
+mod listings;
+mod recordings;
 mod samples;
+mod sections;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
 
-use crate::profile::{FunctionId, Profile, Sums, Totals};
+use crate::profile::{FunctionId, Profile, Sample, Sums, Totals};
 use crate::views::annotate::{self, Annotator, Code};
+use crate::views::web::{self, notes};
 
-pub use config::Config;
+pub use config::{ComparedEvent, ComparedRun, Config, Sides};
 
-use columns::Frames;
+use frames::Frames;
 use held::Held;
 use samples::Samples;
+use sections::Sections;
+use timeline::Timeline;
 
 const TEMPLATE: &str = include_str!("page/page.html");
 const PLACEHOLDER: &str = "<!-- style, data and script -->";
 const STYLE: &str = include_str!("page/style.css");
 
 /// Each after those that it imports.
-const MODULES: [&str; 15] = [
+const MODULES: &[&str] = &[
+    web::SEARCH,
+    include_str!("page/stacks.js"),
     include_str!("page/data.js"),
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
+    include_str!("page/change.js"),
     include_str!("page/selection.js"),
     include_str!("page/tree.js"),
+    include_str!("page/address.js"),
     include_str!("page/store.js"),
+    include_str!("page/bins.js"),
+    include_str!("page/range.js"),
+    include_str!("page/sections.js"),
     include_str!("page/timeline.js"),
     include_str!("page/memory.js"),
+    include_str!("page/boxes.js"),
     include_str!("page/flame.js"),
     include_str!("page/bars.js"),
     include_str!("page/breakdown.js"),
+    include_str!("page/code.js"),
     include_str!("page/details.js"),
     include_str!("page/functions.js"),
     include_str!("page/about.js"),
+    include_str!("page/banner.js"),
     include_str!("page/main.js"),
 ];
 
@@ -50,49 +68,64 @@ const MODULES: [&str; 15] = [
 const LEAST_ANNOTATED_SHARE: f64 = 0.0001;
 
 pub fn write(mut profile: Profile, config: &Config, out: &mut dyn Write) -> Result<()> {
-    config.annotation.prepare(&mut profile.options);
-    profile.options.heap.every_metric = true;
+    let options = &mut profile.options;
+    config.annotation.prepare(options);
+    options.heap.every_metric = config.comparison.is_none();
+    options.keep_sections = true;
+    options.keep_unfolded = notes::folding(options).is_some();
     let (mut samples, mut sums) = (Samples::new(config.join_namesakes), Sums::default());
     let (mut reader, mut held) = (profile.reader()?, Held::default());
     while let Some(sample) = reader.next_sample()? {
-        samples.add(reader.tables(), &sample);
-        held.add(reader.tables(), &sample, reader.details());
+        let (tables, details) = (reader.tables(), reader.details());
+        samples.add(tables, &sample, details);
+        held.add(tables, &sample, details);
         if config.annotation.lists_anything() {
-            sums.add(&sample, reader.details());
+            // Folding only takes away from the frames that can be listed.
+            sums.add(
+                &Sample { stack: details.unfolded.unwrap_or(sample.stack), ..sample },
+                details,
+            );
         }
-    }
-    if samples.tracks.is_empty() {
-        log::warn!("the report is empty: there are no samples, or the filters drop them all");
     }
     let heaps = reader.heaps().to_vec();
     let totals = Totals { tables: reader.into_tables(), sums };
-    let timeline = samples.lay_out(&heaps);
+    let tables = &totals.tables;
+    samples.tracks.retain(|track, _| config.shows_event(&tables[track.event].name));
+    if samples.tracks.is_empty() {
+        log::warn!("the report is empty: there are no samples, or the filters drop them all");
+    }
+    samples.sort();
     held.sort();
+    // A comparison lays its runs on top of each other, where their sections would be a jumble.
+    let is_overlaid = config.comparison.is_some();
+    let sections =
+        if is_overlaid { Sections::default() } else { Sections::new(tables, &mut samples) };
+    let timeline = Timeline::new(tables, &heaps, &samples, is_overlaid);
     let code = annotate(&totals, config)?;
-    let frames = Frames::new(&totals.tables, &samples, code.values());
+    let merges_jit_files = profile.options.rewrite.java.merge_methods;
+    let contents = header::Contents {
+        options: &profile.options,
+        config,
+        tables,
+        heaps: &heaps,
+        samples: &samples,
+        sections: &sections,
+        timeline: &timeline,
+        held: &held,
+        frames: &Frames::new(tables, &samples, code.values(), config, merges_jit_files),
+        code: &code,
+    };
 
     let (head, tail) = TEMPLATE.split_once(PLACEHOLDER).expect("the template has a placeholder");
     write!(
         out,
         "{head}<style>\n{STYLE}</style>\n<script id=\"header\" type=\"application/json\">"
     )?;
-    header::Header {
-        tables: &totals.tables,
-        heaps: &heaps,
-        samples: &samples,
-        timeline: &timeline,
-        held: &held,
-        frames: &frames,
-        code: &code,
-        config,
-    }
-    .write(out)?;
+    contents.write_header(out)?;
     write!(out, "</script>\n<script id=\"columns\" type=\"text/plain\">")?;
-    out.write_all(&columns::pack(&frames, &samples, timeline.tick)?)?;
+    out.write_all(&columns::pack(&contents)?)?;
     writeln!(out, "</script>\n<script type=\"module\">")?;
-    for line in MODULES.into_iter().flat_map(without_imports) {
-        writeln!(out, "{line}")?;
-    }
+    web::write_script(MODULES, out)?;
     Ok(write!(out, "</script>{tail}")?)
 }
 
@@ -114,14 +147,4 @@ fn annotate(totals: &Totals, config: &Config) -> Result<BTreeMap<FunctionId, Cod
     wanted.sort_by(|a, b| b.1.total_cmp(&a.1));
     let wanted: Vec<FunctionId> = wanted.into_iter().map(|(id, _)| id).collect();
     Ok(Annotator::new(totals, &config.annotation)?.list(&wanted))
-}
-
-/// The modules become one, in which each sees the others' names without asking.
-fn without_imports(module: &str) -> impl Iterator<Item = &str> {
-    let mut is_in_import = false;
-    module.lines().filter(move |line| {
-        let is_import = is_in_import || line.starts_with("import ");
-        is_in_import = is_import && !line.ends_with(';');
-        !is_import
-    })
 }

@@ -82,6 +82,16 @@ fn the_graph_is_red_for_growth_and_blue_for_loss() {
 }
 
 #[test]
+fn the_page_leaves_the_table_and_the_inputs_as_they_are() {
+    let scratch = two_builds();
+    let plain = scratch.run("diff base new");
+    let with_page = scratch.run("diff base new --html diff.html");
+    assert_eq!((plain.stdout, plain.stderr), (with_page.stdout, with_page.stderr));
+    assert_has!(String::from_utf8(scratch.read("diff.html")).unwrap(), r#""title":"base to new""#);
+    assert_has!(scratch.fails("diff base new --html new"), "would replace the input");
+}
+
+#[test]
 fn what_cannot_be_compared_is_an_error_and_no_pass() {
     let scratch = two_builds();
     scratch.write("other", ByName::new(&["page-faults"], "/a").samples(1, 1, &["f"]).bytes());

@@ -5,13 +5,14 @@ use crate::assert_has;
 use crate::harness::by_name::ByName;
 use crate::harness::made_up::words;
 
-const VIEWS: [&str; 13] = [
+const VIEWS: [&str; 14] = [
     "report",
     "report --csv -g",
     "report --json",
     "report-sample",
     "report-html --no-browser",
     "diff perf.data perf.data",
+    "diff perf.data perf.data --html out",
     "export --format flamegraph",
     "export --format folded",
     "export --format gecko",

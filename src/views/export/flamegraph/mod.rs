@@ -3,6 +3,7 @@
 mod svg;
 mod tree;
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::io::Write;
 
@@ -11,10 +12,11 @@ use rustc_hash::FxBuildHasher;
 
 use super::format::{Encoding, Exporter};
 use crate::base::values;
-use crate::profile::{Profile, Totals, Unit};
+use crate::profile::{Options, Profile, Totals, Unit};
+use crate::views::web::{Colour, Kind, WAITING, notes};
 
 pub use svg::{Look, Picture};
-pub use tree::{Kind, Layout, Node, Tree};
+pub use tree::{Layout, Node, Tree};
 
 /// Frames below this share, in percent, are too narrow to be worth their bytes.
 pub const DEFAULT_PERCENT_LIMIT: f64 = 0.01;
@@ -41,12 +43,12 @@ impl Exporter for FlameGraph {
     const ENCODING: Encoding = Encoding::Text;
 
     fn write(self, profile: Profile, out: &mut dyn Write) -> Result<()> {
-        draw(&Totals::read(&profile)?, &self, out)
+        draw(&Totals::read(&profile)?, &profile.options, &self, out)
     }
 }
 
 /// Draws the first event that has samples.
-fn draw(totals: &Totals, style: &FlameGraph, out: &mut dyn Write) -> Result<()> {
+fn draw(totals: &Totals, options: &Options, style: &FlameGraph, out: &mut dyn Write) -> Result<()> {
     let tables = &totals.tables;
     let id = totals.events().next().context("there are no samples to draw")?;
     totals.warn_of_other_events(id);
@@ -64,8 +66,11 @@ fn draw(totals: &Totals, style: &FlameGraph, out: &mut dyn Write) -> Result<()> 
         if waiting.weight != 0 {
             details += &format!(", {:.0}% of it off the CPU", 100.0 * waiting.share_of(&sum));
         }
-        Look { colour: colour(node, waiting.share_of(&sum) > 0.5), details }
+        Look { colour: colour(node), details, waiting: waiting.share_of(&sum), shares: None }
     };
+    let is_drawn = |&kind: &Kind| tree.nodes().iter().any(|it| it.label.kind == Some(kind));
+    let kinds = Kind::ALL.into_iter().filter(is_drawn).map(|it| (it.label(), it.tint()));
+    let waiting = (tree.root().sides[1].weight != 0).then_some(("Off the CPU", WAITING));
     let inputs = match &tables.inputs[..] {
         [only] => only.metadata.name.clone(),
         all => format!("{} recordings", all.len()),
@@ -81,9 +86,14 @@ fn draw(totals: &Totals, style: &FlameGraph, out: &mut dyn Write) -> Result<()> 
         subtitle += &format!(", and {lost} lost");
     }
     subtitle.extend(tables.warnings().map(|warning| format!("; {warning}")));
+    let of_inputs =
+        BTreeSet::from_iter(tables.inputs.iter().flat_map(|it| notes::of_input(&it.metadata)));
+    let notes = of_inputs.into_iter().cloned().chain(notes::filters(options));
+    subtitle.extend(notes.map(|note| format!("; {note}")));
     let picture = Picture {
         title: style.title.as_deref().unwrap_or(&inputs),
         subtitle: &subtitle,
+        key: &Vec::from_iter(kinds.chain(waiting)),
         percent_limit: style.percent_limit,
         width: &|node| node.both().share_of(&total),
         look: &look,
@@ -92,20 +102,15 @@ fn draw(totals: &Totals, style: &FlameGraph, out: &mut dyn Write) -> Result<()> 
 }
 
 /// The kind of code picks the hue, and the name a shade of it, so that neighbours stand apart.
-fn colour(node: &Node, is_mostly_waiting: bool) -> [u8; 3] {
-    let [from, to]: [[u8; 3]; 2] = match node.label.kind {
-        Kind::Heading => return [200, 204, 210],
-        _ if is_mostly_waiting => [[130, 180, 240], [175, 210, 250]],
-        Kind::Kernel => [[240, 130, 90], [250, 165, 125]],
-        Kind::Java => [[120, 200, 120], [180, 225, 140]],
-        Kind::Native => [[245, 185, 70], [250, 225, 120]],
-    };
+fn colour(node: &Node) -> Colour {
+    const PALEST: f64 = 0.24;
+    let Some(kind) = node.label.kind else { return Kind::Unknown.tint() };
     let shade = FxBuildHasher.hash_one(&*node.label.name) % 101;
-    blend(from, to, shade as f64 / 100.0)
+    blend(kind.tint(), [255; 3], PALEST * shade as f64 / 100.0)
 }
 
 /// The colour that is `part` of the way between two.
-pub fn blend(from: [u8; 3], to: [u8; 3], part: f64) -> [u8; 3] {
+pub fn blend(from: Colour, to: Colour, part: f64) -> Colour {
     std::array::from_fn(|i| (f64::from(from[i]) * (1.0 - part) + f64::from(to[i]) * part) as u8)
 }
 

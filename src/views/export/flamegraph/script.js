@@ -1,7 +1,10 @@
-// Zoom and search. Names are only ever read and written as text.
-"use strict";
+// Zoom, search and keys for the SVGs. Names are only ever read and written as text.
 
+import { parseSearch } from "../../web/search.js";
+
+// As in `svg.rs`.
 const LABELLED_PERCENT = 1;
+const QUALIFIED_PERCENT = 25;
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -15,7 +18,13 @@ const allFrames = [...byId("frames").children].map((element, index) => {
   const [left, top, width] = ["x", "y", "width"].map((key) =>
     parseFloat(element.getAttribute(key) ?? ""),
   );
-  return { element, index, name, details, left, top, width, end: Infinity };
+  const label = element.getAttribute("data-label") ?? name;
+  const brief = element.getAttribute("data-brief") ?? label;
+  const library = details.split(/ in (.*)/)[1] ?? "";
+  /** Of the whole, or of each side of a comparison. */
+  const shares = element.getAttribute("data-shares")?.split(" ").map(Number) ?? [width / 100];
+  const place = { left, top, width, parent: 0, end: Infinity };
+  return { element, index, name, label, brief, library, details, shares, ...place };
 });
 const byElement = new Map(allFrames.map((frame) => [frame.element, frame]));
 /** @type {Frame[]} */
@@ -24,19 +33,31 @@ for (const frame of allFrames) {
   for (let last; (last = unfinished.at(-1)) && last.top >= frame.top; unfinished.pop()) {
     last.end = frame.index;
   }
+  frame.parent = unfinished.at(-1)?.index ?? 0;
   unfinished.push(frame);
 }
+
+const root = allFrames[0];
+/** The frame that has the full width, and the one that the keys act on. */
+let [zoomed, current] = [root, root];
+/** Widest first. @type {Frame[]} */
+let matches = [];
 
 /** @type {(outer: Frame, inner: Frame) => boolean} */
 const contains = (outer, inner) => outer.index <= inner.index && inner.index < outer.end;
 
-/** @param {Frame} frame */
-function addLabel({ element, name }) {
-  const label = document.createElementNS(element.namespaceURI, "text");
-  label.setAttribute("x", "3");
-  label.setAttribute("y", "13");
-  label.textContent = name;
-  element.append(label);
+/**
+ * @param {Frame} frame
+ * @param {number} width
+ */
+function relabel({ element, label, brief }, width) {
+  element.querySelector("text")?.remove();
+  if (width < LABELLED_PERCENT) return;
+  const text = document.createElementNS(element.namespaceURI, "text");
+  text.setAttribute("x", "3");
+  text.setAttribute("y", "13");
+  text.textContent = width >= QUALIFIED_PERCENT ? label : brief;
+  element.append(text);
 }
 
 /** @param {Frame} target */
@@ -52,40 +73,80 @@ function zoom(target) {
     const width = isAbove ? 100 : frame.width * scale;
     element.setAttribute("x", `${isAbove ? 0 : (frame.left - target.left) * scale}%`);
     element.setAttribute("width", `${width}%`);
-    const label = element.querySelector("text");
-    if (width < LABELLED_PERCENT) label?.remove();
-    else if (!label) addLabel(frame);
+    relabel(frame, width);
   }
+  zoomed = target;
+  byId("reset").ariaDisabled = String(target === root);
+  search();
+  moveTo(target);
 }
 
 /**
- * Text that is no regular expression, such as `operator[`, is searched for as it is.
- * @param {string} text
- * @returns {(name: string) => boolean}
+ * How much of `outer` has a match on its stack, at or beneath it.
+ * @param {Frame} outer
  */
-function matcher(text) {
-  try {
-    const pattern = new RegExp(text, "i");
-    return (name) => pattern.test(name) || name.includes(text);
-  } catch {
-    return (name) => name.includes(text);
+function matchedShare(outer) {
+  const sums = outer.shares.map(() => 0);
+  let counted = null;
+  for (const frame of allFrames.slice(outer.index, outer.end)) {
+    if (!frame.element.classList.contains("match") || (counted && contains(counted, frame)))
+      continue;
+    frame.shares.forEach((share, side) => (sums[side] += share));
+    counted = frame;
   }
+  const [before, after] = sums.map(
+    (it, side) => `${((100 * it) / (outer.shares[side] || 1)).toFixed(2)}%`,
+  );
+  return after ? `${before} before and ${after} after` : before;
 }
 
-/** @param {string} text */
-function search(text) {
-  const matches = matcher(text);
-  let percent = 0;
-  let counted = null;
-  for (const frame of allFrames) {
-    const isMatch = text !== "" && frame.index > 0 && matches(frame.name);
-    frame.element.classList.toggle("match", isMatch);
-    if (isMatch && !(counted && contains(counted, frame))) {
-      percent += frame.width;
-      counted = frame;
-    }
-  }
-  byId("matched").textContent = text && `Matched ${percent.toFixed(2)}%`;
+function search() {
+  const query = parseSearch(searchBox.value);
+  const isMatch = (/** @type {Frame} */ { index, name, label, brief, library }) =>
+    index > 0 &&
+    query !== null &&
+    [name, label, brief, library].some((it) => it && query.matches(it));
+  matches = allFrames.filter((frame) => frame.element.classList.toggle("match", isMatch(frame)));
+  matches.sort((a, b) => b.width - a.width);
+  const ofZoomed = zoomed === root ? "" : `${matchedShare(zoomed)} of ${zoomed.label}; `;
+  byId("matched").textContent =
+    query && (query.fault ?? `Matched ${ofZoomed}${matchedShare(root)}${ofZoomed && " of all"}`);
+}
+
+/** @param {Frame} frame */
+function describe({ details, name }) {
+  byId("details").textContent = `${details}: ${name}`;
+}
+
+/** @param {Frame | undefined} frame */
+function moveTo(frame) {
+  if (!frame) return;
+  current.element.classList.remove("current");
+  current = frame;
+  current.element.classList.add("current");
+  describe(frame);
+  const { top, bottom } = frame.element.children[1].getBoundingClientRect();
+  const header = byId("header").children[0].getBoundingClientRect();
+  scrollBy(
+    0,
+    Math.min(top - header.height, Math.max(0, bottom + 3 * (bottom - top) - innerHeight)),
+  );
+}
+
+/** @param {number} step */
+function moveAlongRow(step) {
+  const row = allFrames.filter((it) => it.top === current.top && contains(zoomed, it));
+  if (row.includes(current)) moveTo(row[row.indexOf(current) + step]);
+}
+
+/** @param {number} step */
+function moveToMatch(step) {
+  const match = matches.at(Math.max(0, matches.indexOf(current) + step) % matches.length);
+  if (!match) return;
+  const fits = (/** @type {Frame} */ outer) =>
+    contains(outer, match) && (100 * match.width) / outer.width >= LABELLED_PERCENT;
+  if (!fits(zoomed) && !contains(match, zoomed)) zoom(allFrames.find(fits) ?? match);
+  moveTo(match);
 }
 
 /** @param {Event} event */
@@ -94,21 +155,59 @@ function frameOf({ target }) {
   return element ? byElement.get(element) : undefined;
 }
 
-byId("frames").addEventListener("click", (event) => zoom(frameOf(event) ?? allFrames[0]));
-searchBox.addEventListener("input", () => search(searchBox.value));
+function reset() {
+  searchBox.value = "";
+  searchBox.blur();
+  zoom(root);
+}
 
-document.addEventListener("mouseover", (event) => {
-  const frame = frameOf(event);
-  byId("details").textContent = frame ? `${frame.details}: ${frame.name}` : "";
-});
+/** The widest of the frames that are shown right beneath the current one. */
+function widestChild() {
+  const isShown = (/** @type {Frame} */ it) => contains(zoomed, it) || contains(it, zoomed);
+  const beneath = allFrames.slice(current.index + 1, current.end);
+  const children = beneath.filter((it) => it.parent === current.index && isShown(it));
+  return children.sort((a, b) => b.width - a.width).at(0);
+}
+
+/** As in the HTML report. @type {Record<string, () => void>} */
+const ACTIONS = {
+  ArrowUp: () => moveTo(allFrames[current.parent]),
+  ArrowDown: () => moveTo(widestChild()),
+  ArrowLeft: () => moveAlongRow(-1),
+  ArrowRight: () => moveAlongRow(1),
+  Enter: () => zoom(current),
+  Backspace: () => zoom(allFrames[zoomed.parent]),
+  Escape: reset,
+  "/": () => searchBox.focus(),
+  n: () => moveToMatch(1),
+  N: () => moveToMatch(-1),
+};
+
+/** @type {Record<string, () => void>} */
+const SEARCH_ACTIONS = {
+  Enter() {
+    searchBox.blur();
+    moveToMatch(1);
+  },
+  Escape: reset,
+};
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== searchBox) {
-    event.preventDefault();
-    searchBox.focus();
-  } else if (event.key === "Escape") {
-    searchBox.value = "";
-    search("");
-    zoom(allFrames[0]);
-  }
+  const actions = event.target === searchBox ? SEARCH_ACTIONS : ACTIONS;
+  const isClick = event.target === byId("reset") && event.key === "Enter";
+  const isTaken = isClick || event.ctrlKey || event.metaKey || event.altKey;
+  if (isTaken || !Object.hasOwn(actions, event.key)) return;
+  event.preventDefault();
+  actions[event.key]();
 });
+// After the first click of two, another frame may be under the pointer.
+byId("frames").addEventListener("click", (it) => it.detail < 2 && zoom(frameOf(it) ?? root));
+byId("reset").addEventListener("click", () => zoom(root));
+searchBox.addEventListener("input", search);
+document.addEventListener("mouseover", (event) => describe(frameOf(event) ?? current));
+// SVG has no sticky positioning.
+addEventListener("scroll", () =>
+  byId("header").setAttribute("transform", `translate(0 ${scrollY})`),
+);
+byId("reset").ariaDisabled = "true";
+byId("controls").hidden = false;

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use crate::base::intern::{Handle, Interner, Memo, handle};
 use crate::profile::{EventId, FrameId, Group, StackId, Stacks, Sum, Tables, Totals};
+use crate::views::web::Kind;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -14,34 +15,22 @@ pub struct Layout {
     pub is_bottom_up: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    /// The root, or a thread.
-    Heading,
-    Native,
-    Java,
-    Kernel,
-}
-
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     pub name: Rc<str>,
     pub library: Option<Rc<str>>,
-    pub kind: Kind,
+    /// `None` for the root, or a thread.
+    pub kind: Option<Kind>,
 }
 
 impl Label {
     fn heading(name: Rc<str>) -> Label {
-        Label { name, library: None, kind: Kind::Heading }
+        Label { name, library: None, kind: None }
     }
 
     fn of(frame: FrameId, tables: &Tables, layout: Layout) -> Label {
         let module = tables.module_of(frame);
-        let kind = match () {
-            _ if tables[frame].in_kernel => Kind::Kernel,
-            _ if module.is_java() => Kind::Java,
-            _ => Kind::Native,
-        };
+        let kind = Some(Kind::of(module, tables[frame].in_kernel));
         let library = layout.split_libraries.then(|| module.file_name().into());
         Label { name: tables.function_of(frame).name[..].into(), library, kind }
     }

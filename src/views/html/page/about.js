@@ -1,7 +1,7 @@
 // The facts of each recording, and the help on keys.
 
 import { h } from "./dom.js";
-import { exact, percent } from "./format.js";
+import { amount, exact, lengthOf, percent } from "./format.js";
 
 /** @import { Profile, Recording } from "./data.js" */
 /** @import { View } from "./store.js" */
@@ -11,14 +11,19 @@ const KEYS = {
   Anywhere: [
     ["1 2 3 4", "Switch the view"],
     ["/", "Search functions and libraries; /between slashes/ is a regular expression"],
+    ["n N", "Go to the next or previous match in the flame graph"],
     ["b", "Turn the flame graph top down or bottom up"],
     ["e", "Show the next event"],
+    ["f", "Fold or unfold ART's frames"],
+    ["w", "Show all time, time on the CPU, or waits"],
+    ["s", "Select the slowest section, or the next slowest of its name"],
     ["t", "Go to the timeline"],
     ["?", "Show this help"],
   ],
   Timeline: [
     ["↑ ↓ Enter", "Select a thread; with Shift, several"],
     ["← →", "Begin or move a range; with Shift, resize it"],
+    ["m", "Magnify the range"],
     ["Esc", "Select everything"],
   ],
   "Flame graph": [
@@ -26,7 +31,6 @@ const KEYS = {
     ["Enter", "Zoom in"],
     ["Backspace", "Zoom out one step"],
     ["Esc", "Zoom out fully"],
-    ["n", "Go to the next match of the search"],
     ["d", "Show the function's details"],
   ],
 };
@@ -38,29 +42,40 @@ function definitions(pairs) {
 
 /**
  * How many samples the recorder lost, and what share of all that is.
- * @param {Recording[]} recordings
+ * @param {Recording} recording
  */
-export function losses(recordings) {
-  const lost = recordings.reduce((sum, it) => sum + it.lost, 0);
-  const all = recordings.reduce((sum, it) => sum + it.samples, lost);
-  return { lost, text: `${exact(lost)} (${percent(lost, all)})` };
+export function losses({ lost, samples }) {
+  return `${exact(lost)} (${percent(lost, lost + samples)})`;
+}
+
+/** @param {Recording} recording */
+function factsOf(recording) {
+  const { timestamp, duration, samples, facts, notes } = recording;
+  const ended = () => new Date(timestamp * 1000).toLocaleString([], { timeZoneName: "short" });
+  const unknown = `not recorded; the samples span ${lengthOf(recording)}`;
+  return [
+    ...(timestamp ? [["Recorded", ended()]] : []),
+    ["Duration", duration === null ? unknown : amount(duration, "nanoseconds")],
+    ["Samples", exact(samples)],
+    ["Lost samples", losses(recording)],
+    ...notes.map((note) => note.split(/: (.*)/s)),
+    ...facts,
+  ];
 }
 
 /**
  * @param {Profile} profile
  * @returns {View}
  */
-export function recordingFacts({ recordings }) {
-  const sections = recordings.map((it) => {
-    const counts = [
-      ["Samples", exact(it.samples)],
-      ["Lost samples", losses([it]).text],
-    ];
-    if (it.timestamp) counts.unshift(["Recorded", new Date(it.timestamp * 1000).toLocaleString()]);
-    return h("section", {}, h("h2", {}, it.name), definitions([...counts, ...it.facts]));
-  });
-  const element = h("div", { className: "facts", tabIndex: 0 }, ...sections);
-  return { element, render() {}, focus: () => element.focus() };
+export function recordingFacts({ recordings, comparison }) {
+  const element = h("div", { className: "facts", tabIndex: 0 });
+  const describe = (/** @type {Recording} */ recording, /** @type {number} */ index) => {
+    const side = comparison && ["Base: ", "New: "][comparison.runs[index].side];
+    return h("section", {}, h("h2", {}, side, recording.name), definitions(factsOf(recording)));
+  };
+  // Not before it is asked for, as a date needs the locales to be loaded.
+  const render = () => element.hasChildNodes() || element.append(...recordings.map(describe));
+  return { element, render, focus: () => element.focus() };
 }
 
 export function helpDialog() {

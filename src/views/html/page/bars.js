@@ -1,10 +1,11 @@
-// A list of shares, each with a bar, of which one can be picked.
+// A list of figures, each with a bar, of which one can be picked.
 
 import { libraryOf } from "./data.js";
 import { arrowsMoveFocus, h, swatch, withBar } from "./dom.js";
-import { amount, exact, fileName, listedName, percent } from "./format.js";
+import { exact, fileName, shortName } from "./format.js";
+import { ALL_SAMPLES } from "./selection.js";
 
-/** @import { Unit } from "./data.js" */
+/** @import { Measure, Weights } from "./selection.js" */
 /** @import { Store } from "./store.js" */
 
 /**
@@ -12,7 +13,7 @@ import { amount, exact, fileName, listedName, percent } from "./format.js";
  * @property {string} name
  * @property {string} note
  * @property {string} [fullName]
- * @property {number} weight
+ * @property {Measure} measure
  * @property {number} [kind]
  * @property {boolean} [isPicked]
  * @property {(click: MouseEvent) => void} onclick
@@ -41,28 +42,37 @@ export class BarList {
 
   /**
    * @param {Bar[]} bars
-   * @param {number} whole what the shares are of
-   * @param {Unit} unit
+   * @param {Weights} weights
+   * @param {Measure} whole what the shares are of
    * @param {number} limit
    */
-  show(bars, whole, unit, limit = BARS_AT_A_TIME) {
+  show(bars, weights, whole = ALL_SAMPLES, limit = BARS_AT_A_TIME) {
     const list = this.#list;
     const focused = [...list.children].findIndex((it) => it === document.activeElement);
-    const sorted = bars.filter((bar) => bar.weight).sort((a, b) => b.weight - a.weight);
-    const rest = sorted.slice(limit);
-    const others = {
-      name: `${exact(rest.length)} more`,
-      note: "",
-      weight: rest.reduce((sum, bar) => sum + bar.weight, 0),
-      onclick: () => this.show(bars, whole, unit, limit + BARS_AT_A_TIME),
-    };
-    /** @type {Bar[]} */
-    const shown = [...sorted.slice(0, limit), ...(rest.length ? [others] : [])];
-    const rows = shown.map(({ name, fullName, note, weight, kind, isPicked, onclick }, index) => {
+    const weigh = (/** @type {Bar} */ bar) => ({ bar, figure: weights.figure(bar.measure, whole) });
+    const sorted = bars
+      .map(weigh)
+      .filter(({ bar, figure }) => !figure.isZero || bar.isPicked)
+      .sort((a, b) => b.figure.rank - a.figure.rank);
+    const rest = sorted.splice(limit);
+    const greatest = Math.max(...sorted.map((it) => it.figure.fraction));
+    if (rest.length) {
+      sorted.push(
+        weigh({
+          name: `${exact(rest.length)} more`,
+          note: "",
+          measure: (sums) => rest.reduce((sum, it) => sum + it.bar.measure(sums), 0),
+          onclick: () => this.show(bars, weights, whole, limit + BARS_AT_A_TIME),
+        }),
+      );
+    }
+    const rows = sorted.map(({ bar, figure }, index) => {
+      const { name, fullName, note, kind, isPicked, onclick } = bar;
       const row = h(
         "button",
         {
           onclick,
+          className: figure.trend,
           title: `${fullName ?? name}\n${note}`,
           tabIndex: index ? -1 : 0,
           ariaPressed: isPicked?.toString() ?? null,
@@ -75,10 +85,10 @@ export class BarList {
           " ",
           h("small", {}, note),
         ),
-        h("small", { className: "number", title: exact(weight) }, amount(weight, unit)),
-        h("span", { className: "number" }, percent(weight, whole)),
+        h("small", { className: "number", title: figure.title }, figure.amount),
+        h("span", { className: "number", title: figure.text }, figure.percent),
       );
-      return withBar(row, weight, this.#isRelative ? sorted[0].weight : whole);
+      return withBar(row, figure.fraction, this.#isRelative ? greatest : 1);
     });
     list.replaceChildren(...(rows.length ? rows : [h("p", { className: "empty" }, "None")]));
     if (focused >= 0) rows[Math.min(focused, rows.length - 1)]?.focus();
@@ -89,21 +99,13 @@ export class BarList {
  * A bar that leads to the function's details.
  * @param {Store} store
  * @param {number} func
- * @param {number} weight
+ * @param {Measure} measure
  * @returns {Bar}
  */
-export function functionBar(store, func, weight) {
+export function functionBar(store, func, measure) {
   const { path, kind } = libraryOf(store.profile, func);
-  const onclick = () => store.update({ tab: "functions", func });
-  const fullName = store.profile.functions[func].name;
-  return {
-    get name() {
-      return listedName(fullName);
-    },
-    fullName,
-    note: fileName(path),
-    weight,
-    kind,
-    onclick,
-  };
+  const names = store.profile.functions[func];
+  const onclick = () => store.showFunction(func);
+  const note = fileName(path);
+  return { name: shortName(names), fullName: names.name, note, measure, kind, onclick };
 }

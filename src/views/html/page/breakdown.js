@@ -2,14 +2,18 @@
 
 import { BarList, functionBar } from "./bars.js";
 import { h } from "./dom.js";
-import { fileName } from "./format.js";
+import { fileName, memberId } from "./format.js";
 
+/** @import { Member } from "./data.js" */
+/** @import { Measure } from "./selection.js" */
 /** @import { Store } from "./store.js" */
+
+/** @type {(column: "ofThread" | "functionSelf", members: number[]) => Measure} */
+const ofMembers = (column, members) => (sums) =>
+  members.reduce((sum, it) => sum + sums[column][it], 0);
 
 export class Breakdown {
   #store;
-  /** @type {number | null} */
-  #library = null;
   #processes = new BarList("Processes");
   #threads = new BarList("Threads");
   #libraries = new BarList("Libraries");
@@ -34,15 +38,10 @@ export class Breakdown {
   #showThreads() {
     const store = this.#store;
     const { profile, weights, state } = store;
-    const sumOf = (/** @type {number[]} */ threads) =>
-      threads.reduce((sum, it) => sum + weights.ofThread[it], 0);
-    const bar = (
-      /** @type {{name: string, id: string}} */ { name, id },
-      /** @type {number[]} */ threads,
-    ) => ({
-      name,
-      note: id,
-      weight: sumOf(threads),
+    const bar = (/** @type {Member} */ member, /** @type {number[]} */ threads) => ({
+      name: member.name,
+      note: memberId(profile, member),
+      measure: ofMembers("ofThread", threads),
       isPicked: threads.every((it) => state.threads.has(it)),
       onclick: (/** @type {MouseEvent} */ click) => store.toggleThreads(threads, click),
     });
@@ -50,44 +49,36 @@ export class Breakdown {
     const members = profile.processes.map(() => []);
     profile.threads.forEach(({ process }, thread) => members[process].push(thread));
     const processes = profile.processes.map((process, index) => bar(process, members[index]));
-    this.#processes.show(processes, sumOf(members.flat()), weights.unit);
+    this.#processes.show(processes, weights, ofMembers("ofThread", members.flat()));
 
     const inView = members
       .filter((threads) => !state.threads.size || threads.some((it) => state.threads.has(it)))
       .flat();
-    this.#threads.show(
-      inView.map((it) => bar(profile.threads[it], [it])),
-      sumOf(inView),
-      weights.unit,
-    );
+    const threads = inView.map((it) => bar(profile.threads[it], [it]));
+    this.#threads.show(threads, weights, ofMembers("ofThread", inView));
   }
 
   #showCode() {
-    const { profile, weights, matches } = this.#store;
-    const selfOf = (/** @type {number} */ func) =>
-      matches?.[func] === 0 ? 0 : weights.functionSelf[func];
-    const ofLibrary = new Float64Array(profile.libraries.length);
-    profile.functions.forEach(({ library }, func) => (ofLibrary[library] += selfOf(func)));
-    if (this.#library !== null && !ofLibrary[this.#library]) this.#library = null;
-
+    const store = this.#store;
+    const { profile, weights, matches, state } = store;
+    /** @type {number[][]} */
+    const members = profile.libraries.map(() => []);
+    profile.functions.forEach(({ library }, func) => {
+      if (weights.sums.functionSelf[func] && matches?.[func] !== 0) members[library].push(func);
+    });
     const libraries = profile.libraries.map(({ path, kind }, library) => ({
       name: fileName(path),
       note: path.slice(0, -fileName(path).length),
       kind,
-      weight: ofLibrary[library],
-      isPicked: library === this.#library,
-      onclick: () => {
-        this.#library = library === this.#library ? null : library;
-        this.#showCode();
-      },
+      measure: ofMembers("functionSelf", members[library]),
+      isPicked: library === state.library,
+      onclick: () => store.update({ library: library === state.library ? null : library }),
     }));
-    this.#libraries.show(libraries, weights.total, weights.unit);
+    this.#libraries.show(libraries, weights);
 
-    const functions = profile.functions.flatMap(({ library }, func) =>
-      selfOf(func) && library === (this.#library ?? library)
-        ? functionBar(this.#store, func, selfOf(func))
-        : [],
-    );
-    this.#functions.show(functions, weights.total, weights.unit);
+    const inView = state.library === null ? members.flat() : members[state.library];
+    const bar = (/** @type {number} */ func) =>
+      functionBar(store, func, (sums) => sums.functionSelf[func]);
+    this.#functions.show(inView.map(bar), weights);
   }
 }

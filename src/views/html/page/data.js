@@ -1,31 +1,67 @@
 // Reading what `simpleperf report-html` put in the page. `../header.rs` and `../columns.rs` write it.
 
+import { linkStacks } from "./stacks.js";
+
+/** @import { Stacks } from "./stacks.js" */
+
 /**
- * @typedef {"nanoseconds" | "bytes" | "count"} Unit
+ * @typedef {"nanoseconds" | "bytes" | "blocks" | "events"} Unit
+ * @typedef {{start: number, end: number}} Span from `start` up to, but without, `end`, in nanoseconds
  * @typedef {{name: string, unit: Unit}} ProfileEvent
- * @typedef {{name: string, id: string, process: number}} Thread
- * @typedef {{name: string, id: string}} Process
+ * @typedef {{name: string, id: string, recording?: number}} Member a process or a thread
  * @typedef {{path: string, kind: number}} Library `kind` is an index into KINDS
- * @typedef {{name: string, library: number}} Func
- * @typedef {{name: string, start: number, timestamp: number, samples: number, lost: number, facts: string[][], heap: Heap | null}} Recording
- * @typedef {{length: number, held: number[], snapshots: {time: number, name: string}[], warnings: string[]}} Heap `held` has the most bytes in each of some equal steps
- * @typedef {[label: string, text: string, frames: number[]]} Line
+ * @typedef {{held: number[], snapshots: {time: number, name: string}[]}} Heap `held` has the most bytes in each of some equal steps
+ * @typedef {[label: string, text: string, frames: number[], hasInlinedCode: number]} Line
  * @typedef {{title: string, lines: Line[]}} Listing
  * @typedef {{func: number, source: Listing[], assembly: Listing[]}} Code
+ * @typedef {Span & {id: number, lane: number, title: string, name: string, isPartial: boolean}} Section
+ * @typedef {{isAsync: boolean, owner: number, threads: number[], length: number}} SectionLane `owner` is a thread, or a process
+ *
+ * @typedef {object} Func
+ * @property {string} name
+ * @property {string} [short]
+ * @property {number} [namespace] how much of the short name can go too
+ * @property {number} library
+ * @property {number[]} [hosts] the functions that it was inlined into
+ *
+ * @typedef {object} Recording
+ * @property {string} name
+ * @property {number} start
+ * @property {number} end
+ * @property {number | null} duration if the recorder noted it
+ * @property {number} timestamp
+ * @property {number} samples
+ * @property {number} lost
+ * @property {string[][]} facts
+ * @property {string[]} notes
+ * @property {string[]} warnings
+ * @property {Heap | null} heap
+ *
+ * @typedef {object} Comparison `Sides` in `../config.rs`
+ * @property {string[]} names
+ * @property {boolean} byShares
+ * @property {boolean} isPerSecond
+ * @property {boolean} isMemory
+ * @property {{side: number, scale: number}[]} runs
+ * @property {{name: string, total: number[], row: number[], frame: number[]}[]} events
  *
  * @typedef {object} Header
  * @property {string} title
- * @property {Recording[]} recordings laid end to end on the timeline
- * @property {number} duration in nanoseconds, as all times are
- * @property {number} tick the unit of the packed times
+ * @property {string[]} notes
+ * @property {string | null} folding what the switch for Java stacks says, if it changes any
+ * @property {Comparison | null} comparison
+ * @property {Recording[]} recordings end to end on the timeline, unless they are compared
+ * @property {number} tick the unit of the samples' packed times
  * @property {ProfileEvent[]} events
- * @property {Process[]} processes
- * @property {Thread[]} threads
+ * @property {Member[]} processes
+ * @property {(Member & {process: number})[]} threads
  * @property {Library[]} libraries
  * @property {Func[]} functions
  * @property {number} frameCount
  * @property {number} stackCount
- * @property {{event: number, thread: number, offCpu: boolean, length: number}[]} tracks
+ * @property {{event: number, thread: number, recording: number, offCpu: boolean, length: number}[]} tracks
+ * @property {[title: string, name: string][]} sectionTitles
+ * @property {SectionLane[]} sectionLanes
  * @property {Code[]} code
  * @property {number} minFunctionShare
  * @property {number} minChainShare
@@ -33,20 +69,23 @@
  * @typedef {object} Track one thread's samples of one event, in order of time
  * @property {number} event
  * @property {number} thread
+ * @property {number} recording
  * @property {boolean} offCpu each sample is a wait, which lasts for as long as its weight
  * @property {Float64Array} times
- * @property {Int32Array} stacks
  * @property {Float64Array} weights
+ * @property {Int32Array} folded its stacks
+ * @property {Int32Array} unfolded
+ * @property {Float64Array | null} chances of a heap's blocks being sampled
  *
- * @typedef {object} Stacks a tree in columns. Stack 0 is the empty one, and callers come first
- * @property {Int32Array} caller
- * @property {Int32Array} frame
- * @property {Int32Array} func
- * @property {Int32Array} firstCallee 0 if there is none
- * @property {Int32Array} nextSibling 0 if there is none
- * @property {Uint8Array} isRecursive whether its function is also among its callers
+ * @typedef {object} Unpacked
+ * @property {string} id tells it from another report that had the same file name
+ * @property {Span} whole
+ * @property {Stacks} stacks
+ * @property {Track[]} tracks
+ * @property {Section[]} sections lane by lane, and there in order of their starts
  *
- * @typedef {Omit<Header, "tracks"> & {tracks: Track[], stacks: Stacks}} Profile
+ * @typedef {Omit<Header, "tracks"> & Unpacked} Profile
+ * @typedef {(length: number) => Float64Array} NextColumn
  */
 
 /** The kinds of code, each of which has a colour. */
@@ -58,19 +97,24 @@ export const KINDS = [
   { id: "unknown", label: "Unknown" },
 ];
 
+const CERTAIN = 2 ** 24;
+
 /** @returns {Promise<Profile>} */
 export async function loadProfile() {
   const textOf = (/** @type {string} */ id) => document.getElementById(id)?.textContent ?? "";
+  const [json, columns] = ["header", "columns"].map(textOf);
   /** @type {Header} */
-  const header = JSON.parse(textOf("header"));
-  const next = columnsIn(await inflate(textOf("columns")));
-  const stacks = readStacks(header, next);
-  const tracks = header.tracks.map(({ length, ...track }) => {
-    const times = next(length);
-    for (let i = 0, ticks = 0; i < length; i++) times[i] = (ticks += times[i]) * header.tick;
-    return { ...track, times, stacks: new Int32Array(next(length)), weights: next(length) };
-  });
-  return { ...header, stacks, tracks };
+  const header = JSON.parse(json);
+  const next = columnsIn(await inflate(columns));
+  const start = Math.min(...header.recordings.map((it) => it.start));
+  return {
+    ...header,
+    id: (json.length * 1e4 + columns.length).toString(36),
+    whole: { start, end: Math.max(start + 1, ...header.recordings.map((it) => it.end)) },
+    stacks: readStacks(header, next),
+    tracks: readTracks(header, next),
+    sections: readSections(header, next),
+  };
 }
 
 /**
@@ -115,33 +159,48 @@ function columnsIn(bytes) {
 
 /**
  * @param {Header} header
- * @param {(length: number) => Float64Array} next
- * @returns {Stacks}
+ * @param {NextColumn} next
  */
-function readStacks({ frameCount, stackCount, functions }, next) {
-  const column = () => new Int32Array(stackCount);
-  const [caller, frame, func, firstCallee, nextSibling] = Array.from({ length: 5 }, column);
+function readStacks({ frameCount, stackCount }, next) {
+  const [caller, frame] = [new Int32Array(stackCount), new Int32Array(stackCount)];
   const functionOfFrame = next(frameCount);
-  const stepsBack = next(stackCount - 1);
+  next(stackCount - 1).forEach((stepsBack, i) => (caller[i + 1] = i + 1 - stepsBack));
   frame.set(next(stackCount - 1), 1);
-  for (let stack = 1; stack < stackCount; stack++) {
-    caller[stack] = stack - stepsBack[stack - 1];
-    func[stack] = functionOfFrame[frame[stack]];
-    nextSibling[stack] = firstCallee[caller[stack]];
-    firstCallee[caller[stack]] = stack;
-  }
+  return linkStacks(caller, frame, functionOfFrame);
+}
 
-  // Depth first, without recursion: a stack may be thousands of frames deep.
-  const isRecursive = new Uint8Array(stackCount);
-  const timesOnPath = new Int32Array(functions.length);
-  for (let stack = firstCallee[0]; stack;) {
-    isRecursive[stack] = Number(timesOnPath[func[stack]]++ > 0);
-    let following = firstCallee[stack];
-    for (; stack && !following; stack = caller[stack]) {
-      timesOnPath[func[stack]]--;
-      following = nextSibling[stack];
+/**
+ * @param {Header} header
+ * @param {NextColumn} next
+ * @returns {Track[]}
+ */
+function readTracks({ tracks, tick, folding, comparison }, next) {
+  return tracks.map(({ length, ...track }) => {
+    const times = next(length);
+    for (let i = 0, ticks = 0; i < length; i++) times[i] = (ticks += times[i]) * tick;
+    const weights = next(length);
+    const folded = new Int32Array(next(length));
+    const unfolded = folding ? new Int32Array(next(length)) : folded;
+    const chances = comparison?.isMemory ? next(length).map((it) => it / CERTAIN) : null;
+    return { ...track, times, weights, folded, unfolded, chances };
+  });
+}
+
+/**
+ * @param {Header} header
+ * @param {NextColumn} next
+ */
+function readSections({ sectionLanes, sectionTitles }, next) {
+  /** @type {Section[]} */
+  const sections = [];
+  sectionLanes.forEach(({ length }, lane) => {
+    const [steps, lengths, titles] = [next(length), next(length), next(length)];
+    for (let i = 0, start = 0; i < length; i++) {
+      const [title, name] = sectionTitles[titles[i] >> 1];
+      const end = (start += steps[i]) + lengths[i];
+      const isPartial = titles[i] % 2 === 1;
+      sections.push({ id: sections.length, lane, title, name, start, end, isPartial });
     }
-    stack = following;
-  }
-  return { caller, frame, func, firstCallee, nextSibling, isRecursive };
+  });
+  return sections;
 }

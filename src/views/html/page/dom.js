@@ -23,7 +23,18 @@ export function h(tag, properties = {}, ...children) {
  * @param {Partial<HTMLButtonElement>} properties
  */
 export function button(label, onclick, properties = {}) {
-  return h("button", { onclick, ...properties }, label);
+  const element = h("button", properties, label);
+  element.onclick = () => element.ariaDisabled !== "true" && onclick();
+  return element;
+}
+
+/**
+ * Unlike `disabled`, this leaves the button its focus.
+ * @param {HTMLButtonElement} element
+ * @param {unknown} isEnabled
+ */
+export function enable(element, isEnabled) {
+  element.ariaDisabled = String(!isEnabled);
 }
 
 /**
@@ -51,7 +62,7 @@ export function choice(ariaLabel, labels, onChoose) {
  */
 export function withBar(element, part, whole) {
   element.classList.add("bar");
-  element.style.setProperty("--share", `${whole ? (100 * part) / whole : 0}%`);
+  element.style.setProperty("--share", `${whole ? Math.min(100, (100 * part) / whole) : 0}%`);
   return element;
 }
 
@@ -65,13 +76,24 @@ export function swatch(kind) {
 }
 
 /**
+ * What the colours mean.
+ * @param {{id: string, label: string}[]} colours
+ */
+export function legend(colours) {
+  return colours.map(({ id, label }) =>
+    h("span", {}, h("i", { className: `swatch ${id}` }), label),
+  );
+}
+
+/**
  * Runs the action that is named by each key pressed in `target`, unless that is typed text.
  * @param {GlobalEventHandlers} target
  * @param {Record<string, (event: KeyboardEvent) => void>} actions
  */
 export function onKeys(target, actions) {
   target.addEventListener("keydown", (event) => {
-    const isTyped = event.target instanceof HTMLInputElement && event.target !== target;
+    const input = event.target instanceof HTMLInputElement ? event.target : null;
+    const isTyped = input && input !== target && input.type !== "checkbox";
     const isTaken = event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey;
     if (isTyped || isTaken || !Object.hasOwn(actions, event.key)) return;
     event.preventDefault();

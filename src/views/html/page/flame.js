@@ -1,29 +1,23 @@
 // The flame graph. It hangs from its root, and only the rows in sight are drawn.
 
+import { Boxes, NARROWEST_LABEL, ROW_HEIGHT } from "./boxes.js";
 import { KINDS, libraryOf } from "./data.js";
-import {
-  button,
-  changeDetector,
-  choice,
-  freshContext,
-  h,
-  onKeys,
-  swatch,
-  themeValue,
-} from "./dom.js";
-import { abbreviations, amount, exact, fileName, percent } from "./format.js";
+import { button, changeDetector, choice, enable, h, legend, onKeys, swatch } from "./dom.js";
+import { amount, clamp, fileName } from "./format.js";
 import { CallNode, EVERYTHING } from "./tree.js";
 
 /** @import { Store } from "./store.js" */
-/** @typedef {{node: CallNode, left: number, width: number}} Box */
 
-const ROW_HEIGHT = 19;
-const NARROWEST_BOX = 0.7;
-const NARROWEST_LABEL = 26;
-const LABEL_PADDING = 4;
+const WAITING_KEY = { id: "waiting", label: "Off the CPU" };
+const TRENDS_KEY = [
+  { id: "grown", label: "Grew" },
+  { id: "shrunk", label: "Shrank" },
+  { id: "unknown", label: "Within noise" },
+];
 
 export class FlameGraph {
   #store;
+  #boxes;
   #root;
   /** The node that has the full width. */
   #zoomed;
@@ -31,12 +25,16 @@ export class FlameGraph {
   #current;
   /** @type {CallNode | undefined} */
   #hovered;
-  /** @type {Box[][]} */
-  #rows = [];
+  /** Where the pointer is, while it is on the graph. @type {MouseEvent | undefined} */
+  #pointer;
+  /** The matches of the search: those that were gone to, and the others. @type {CallNode[]} */
+  #visited = [];
+  /** @type {Iterator<CallNode, void> | undefined} */
+  #unvisited;
   #treeChanged = changeDetector();
+  #zoomChanged = changeDetector();
   #layoutChanged = changeDetector();
-  /** By function: the forms of its name, and their widths. @type {[string, number][][]} */
-  #labels = [];
+  #searchChanged = changeDetector();
 
   #canvas = h("canvas");
   #sheet = h("div", {}, this.#canvas);
@@ -52,7 +50,8 @@ export class FlameGraph {
   );
   #status = h("div", { className: "status", role: "status" });
   #tooltip = h("div", { className: "tooltip", hidden: true });
-  #empty = h("p", { className: "empty" }, "No samples are selected.");
+  #legend = h("div", { className: "legend" });
+  #remark = h("small", { className: "remark" });
   #direction = choice("Direction", ["Top down", "Bottom up"], (index) =>
     this.#store.update({ isBottomUp: index === 1 }),
   );
@@ -62,52 +61,43 @@ export class FlameGraph {
   });
   #unzoom = button("Reset zoom", () => this.#zoom(this.#root));
   #details = button("Function details", () => this.#openDetails());
+  #next = button("Next match", () => this.moveToMatch(1));
 
   /** @param {Store} store */
   constructor(store) {
     this.#store = store;
+    this.#boxes = new Boxes(store.profile);
     this.#root = this.#zoomed = this.#current = CallNode.root(store.weights, false, EVERYTHING);
-    const present = new Set(store.profile.libraries.map((library) => library.kind));
-    const legend = KINDS.map(
-      ({ label }, kind) => present.has(kind) && h("span", {}, swatch(kind), label),
-    );
+    const controls = [this.#direction.element, this.#unzoom, this.#details, this.#next];
     this.element = h(
       "div",
       { className: "flame" },
-      h(
-        "div",
-        { className: "toolbar" },
-        this.#direction.element,
-        this.#unzoom,
-        this.#details,
-        this.#unroot,
-        h("div", { className: "legend" }, ...legend),
-      ),
-      this.#empty,
+      h("div", { className: "toolbar" }, ...controls, this.#unroot, this.#remark, this.#legend),
       this.#viewport,
       this.#status,
       this.#tooltip,
     );
 
-    this.#viewport.onscroll = this.#viewport.onfocus = this.#viewport.onblur = () => this.#paint();
-    this.#canvas.onpointermove = (event) => this.#hover(this.#nodeAt(event), event);
-    this.#canvas.onpointerleave = (event) => this.#hover(undefined, event);
-    this.#canvas.onclick = (event) => this.#zoom(this.#nodeAt(event) ?? this.#zoomed);
+    this.#viewport.onfocus = this.#viewport.onblur = () => this.#paint();
+    this.#viewport.onscroll = () => {
+      this.#hover(this.#pointer);
+      this.#paint();
+    };
+    this.#canvas.onpointermove = (event) => this.#hover(event);
+    this.#canvas.onpointerleave = () => this.#hover(undefined);
+    // After the first click of two, another box may be under the pointer.
+    this.#canvas.onclick = (event) => event.detail < 2 && this.#zoom(this.#nodeAt(event));
+    const below = () => this.#boxes.rows[this.#current.depth + 1] ?? [];
     onKeys(this.#viewport, {
       ArrowUp: () => this.#moveTo(this.#current.parent),
-      ArrowDown: () =>
-        this.#moveTo(
-          this.#rows[this.#current.depth + 1]?.find((box) => box.node.parent === this.#current)
-            ?.node,
-        ),
+      ArrowDown: () => this.#moveTo(below().find((it) => it.node.parent === this.#current)?.node),
       ArrowLeft: () => this.#moveAlongRow(-1),
       ArrowRight: () => this.#moveAlongRow(1),
       Home: () => this.#moveTo(this.#zoomed),
       Enter: () => this.#zoom(this.#current),
       Backspace: () => this.#zoom(this.#zoomed.parent ?? this.#root),
-      Escape: () => (this.#zoomed === this.#root ? this.#unroot.click() : this.#zoom(this.#root)),
+      Escape: () => (store.state.zoom.length ? this.#unzoom : this.#unroot).click(),
       d: () => this.#openDetails(),
-      n: () => this.#moveToMatch(),
     });
   }
 
@@ -116,156 +106,111 @@ export class FlameGraph {
   }
 
   render() {
-    const { weights, state } = this.#store;
-    if (this.#treeChanged(weights, state.isBottomUp, state.flameRoot)) {
-      const root = CallNode.root(weights, state.isBottomUp, state.flameRoot);
-      // Another thread or range keeps the zoom, for comparing them.
-      const isSameShape =
-        root.func === this.#root.func && root.isBottomUp === this.#root.isBottomUp;
-      this.#zoomed = this.#current = isSameShape ? root.counterpartOf(this.#zoomed) : root;
-      this.#root = root;
-      this.#hovered = undefined;
+    const { weights, state, matches } = this.#store;
+    const { isBottomUp, flameRoot, zoom } = state;
+    if (this.#treeChanged(weights, isBottomUp, flameRoot)) {
+      this.#root = CallNode.root(weights, isBottomUp, flameRoot);
+      this.#legend.replaceChildren(...legend(this.#key()));
     }
-    this.#direction.show(Number(state.isBottomUp));
-    this.#unroot.hidden = state.flameRoot === EVERYTHING;
-    this.#unroot.textContent = `${state.isBottomUp ? "Callers" : "Callees"} of ${abbreviations(this.#nameOf(this.#root))[2]}`;
-    this.#unzoom.disabled = this.#zoomed === this.#root;
-    this.#details.disabled = this.#current.func === EVERYTHING;
-    this.#empty.hidden = this.#root.total > 0;
+    // The zoom outlasts a selection that lacks it, for comparing threads or ranges.
+    const isNewZoom = this.#zoomChanged(this.#root, zoom);
+    if (isNewZoom) this.#zoomed = this.#current = this.#root.follow(zoom);
+    if (this.#searchChanged(this.#root, matches))
+      [this.#visited, this.#unvisited] = [[], undefined];
+
+    const briefName = (/** @type {number} */ func) => this.#boxes.namesOf(func)[2];
+    const isZoomLost = this.#zoomed.depth < zoom.length;
+    this.#remark.hidden = !isZoomLost;
+    if (isZoomLost)
+      this.#remark.textContent = `The zoom, ${briefName(zoom[zoom.length - 1])}, has no samples here`;
+    this.#direction.show(Number(isBottomUp));
+    this.#unroot.hidden = flameRoot === EVERYTHING;
+    this.#unroot.textContent = `${isBottomUp ? "Callers" : "Callees"} of ${briefName(flameRoot)}`;
+    this.#next.hidden = !matches;
+    enable(this.#unzoom, zoom.length);
+    enable(this.#details, this.#current.func !== EVERYTHING);
     this.#status.replaceChildren(...this.#describe(this.#current));
-    if (this.#layoutChanged(this.#zoomed, this.#viewport.clientWidth)) this.#layOut();
+    if (this.#layoutChanged(this.#zoomed, this.#viewport.clientWidth)) {
+      this.#boxes.layOut(this.#zoomed, this.#viewport.clientWidth);
+      this.#sheet.style.height = `${this.#boxes.rows.length * ROW_HEIGHT}px`;
+      this.#hover(undefined);
+    }
+    if (isNewZoom) this.#scrollTo(this.#zoomed);
     this.#paint();
   }
 
-  #layOut() {
-    const width = this.#viewport.clientWidth;
-    const scale = width / this.#zoomed.total;
-    const least = Math.max(
-      NARROWEST_BOX / scale,
-      this.#root.total * this.#store.profile.minChainShare,
-    );
-    this.#rows = this.#root.total
-      ? this.#zoomed.path.map((node) => [{ node, left: 0, width }])
-      : [];
-    for (let row = this.#rows.at(-1); row?.length; this.#rows.push(row)) {
-      row = row.flatMap(({ node: parent, left }) =>
-        parent.children
-          .filter((node) => node.total >= least)
-          .map((node) => {
-            const box = { node, left, width: node.total * scale };
-            left += box.width;
-            return box;
-          }),
-      );
+  /**
+   * Goes through what the search found from the widest box on, and zooms as that takes.
+   * @param {1 | -1} step
+   */
+  moveToMatch(step) {
+    const { matches, profile } = this.#store;
+    if (!matches) return;
+    this.#unvisited ??= this.#root.find(matches, this.#root.total * profile.minChainShare);
+    const index = Math.max(0, this.#visited.indexOf(this.#current) + step);
+    const fresh = index === this.#visited.length && this.#unvisited.next().value;
+    if (fresh) this.#visited.push(fresh);
+    const match = this.#visited.at(index) ?? this.#visited.at(0);
+    if (!match) return;
+    const box = this.#boxes.rows[match.depth]?.find((it) => it.node === match);
+    if (!box || box.width < NARROWEST_LABEL / 4) {
+      const widest = (match.total * this.#viewport.clientWidth) / (2 * NARROWEST_LABEL);
+      this.#zoom(match.path.find((it) => it.total <= widest) ?? match, "match");
     }
-    this.#sheet.style.height = `${this.#rows.length * ROW_HEIGHT}px`;
+    this.#moveTo(match);
+  }
+
+  #key() {
+    const { profile, weights } = this.#store;
+    if (profile.comparison) return TRENDS_KEY;
+    const present = new Set(profile.libraries.map((library) => library.kind));
+    const kinds = KINDS.filter((_, kind) => present.has(kind));
+    return weights.waiting ? [...kinds, WAITING_KEY] : kinds;
   }
 
   #paint() {
-    const { profile, matches } = this.#store;
-    const { clientWidth, clientHeight, scrollTop } = this.#viewport;
-    const height = Math.min(clientHeight, this.#rows.length * ROW_HEIGHT);
-    const context = freshContext(this.#canvas, clientWidth, height);
-    this.#canvas.style.height = `${height}px`;
-    const [ink, match, muted, font] = ["ink", "match", "unknown", "font"].map(themeValue);
-    const colours = KINDS.map(({ id }) => themeValue(id));
-    const isFocused = document.activeElement === this.#viewport;
-    context.font = `12px ${font}`;
-    context.textBaseline = "middle";
-    context.strokeStyle = ink;
-    const first = Math.floor(Math.max(0, scrollTop) / ROW_HEIGHT);
-    for (const row of this.#rows.slice(first, first + Math.ceil(height / ROW_HEIGHT) + 1)) {
-      for (const { node, left, width } of row) {
-        const top = node.depth * ROW_HEIGHT - scrollTop;
-        const colour =
-          node.func === EVERYTHING ? muted : colours[libraryOf(profile, node.func).kind];
-        const isMatch = matches?.[node.func];
-        const isFaded = !isMatch && (matches || node.depth < this.#zoomed.depth);
-        // A slight variation, the same for each function everywhere, sets neighbours apart.
-        context.globalAlpha = isMatch
-          ? 1
-          : isFaded
-            ? 0.35
-            : 1 - (Math.abs(node.func * 7) % 5) * 0.06;
-        context.fillStyle = isMatch ? match : colour;
-        context.fillRect(left, top, Math.max(width - 1, 0.6), ROW_HEIGHT - 1);
-        context.globalAlpha = isFaded ? 0.7 : 1;
-        if (width >= NARROWEST_LABEL) {
-          context.fillStyle = ink;
-          const label = this.#label(node, width - 2 * LABEL_PADDING, context);
-          context.fillText(label, left + LABEL_PADDING, top + ROW_HEIGHT / 2);
-        }
-        if (node === this.#hovered || (node === this.#current && isFocused)) {
-          context.globalAlpha = 1;
-          context.lineWidth = node === this.#hovered ? 1 : 2;
-          context.strokeRect(left + 1, top + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
-        }
-      }
-    }
-  }
-
-  /**
-   * The longest form of the node's name that fits in `room`, or else the start of the shortest.
-   * @param {CallNode} node
-   * @param {number} room
-   * @param {CanvasRenderingContext2D} context
-   */
-  #label(node, room, context) {
-    const widthOf = (/** @type {string} */ text) => context.measureText(text).width;
-    const forms = (this.#labels[node.func + 1] ??= abbreviations(this.#nameOf(node)).map((it) => [
-      it,
-      widthOf(it),
-    ]));
-    const [text, width] = forms.find((form) => form[1] <= room) ?? forms[forms.length - 1];
-    if (width <= room) return text;
-    let length = Math.floor((text.length * room) / width);
-    while (length > 0 && widthOf(`${text.slice(0, length)}…`) > room) length--;
-    return length ? `${text.slice(0, length)}…` : "";
-  }
-
-  /** @param {CallNode} node */
-  #nameOf({ func }) {
-    return func === EVERYTHING ? "All samples" : this.#store.profile.functions[func].name;
+    const focused = document.activeElement === this.#viewport ? this.#current : undefined;
+    const marks = { matches: this.#store.matches, hovered: this.#hovered, focused };
+    this.#boxes.paint(this.#canvas, this.#viewport, marks);
   }
 
   /** @param {CallNode} node */
   #describe(node) {
     const { profile, weights } = this.#store;
+    const { figure, total, waiting } = node;
     const library = node.func === EVERYTHING ? null : libraryOf(profile, node.func);
-    const self = node.stacks.reduce((sum, stack) => sum + weights.stackSelf[stack], 0);
-    const figures = [
-      `${percent(node.total, weights.total)} total`,
-      library && !node.isBottomUp && `${percent(self, weights.total)} self`,
-      amount(node.total, weights.unit),
-    ];
+    const self = library && !node.isBottomUp && node.selfFigure;
+    const split = [total - waiting, waiting].map((it) => amount(it, weights.unit));
+    const figures = profile.comparison
+      ? [figure.text, self && `${self.percent} self`]
+      : [
+          `${figure.percent} total`,
+          self && `${self.percent} self`,
+          figure.amount,
+          weights.waiting && `${split[0]} running, ${split[1]} off the CPU`,
+        ];
     return [
-      h("b", { className: "name" }, this.#nameOf(node)),
+      h("b", { className: "name" }, this.#boxes.namesOf(node.func)[0]),
       h(
         "span",
         { className: "library", title: library?.path ?? "" },
         library && swatch(library.kind),
         library && fileName(library.path),
       ),
-      h(
-        "span",
-        { className: "number", title: exact(node.total) },
-        figures.filter(Boolean).join(" · "),
-      ),
+      h("span", { className: "number", title: figure.title }, figures.filter(Boolean).join(" · ")),
     ];
   }
 
   /** @param {MouseEvent} event */
-  #nodeAt({ offsetX, offsetY }) {
-    const row = this.#rows[Math.floor((offsetY + this.#viewport.scrollTop) / ROW_HEIGHT)];
-    return row?.find(({ left, width }) => offsetX >= left && offsetX < left + width)?.node;
+  #nodeAt({ clientX, clientY }) {
+    const { left, top } = this.#viewport.getBoundingClientRect();
+    return this.#boxes.at(clientX - left, clientY - top + this.#viewport.scrollTop);
   }
 
-  /**
-   * @param {CallNode | undefined} node
-   * @param {MouseEvent} event
-   */
-  #hover(node, { clientX, clientY }) {
-    const tooltip = this.#tooltip;
+  /** @param {MouseEvent | undefined} pointer */
+  #hover(pointer) {
+    const [tooltip, node] = [this.#tooltip, pointer && this.#nodeAt(pointer)];
+    this.#pointer = pointer;
     tooltip.hidden = !node;
     if (node !== this.#hovered) {
       this.#hovered = node;
@@ -273,47 +218,45 @@ export class FlameGraph {
       if (node) tooltip.replaceChildren(...this.#describe(node));
       this.#paint();
     }
+    if (!pointer) return;
+    const { clientX, clientY } = pointer;
     const fitsBelow = clientY + tooltip.offsetHeight + 24 < innerHeight;
     tooltip.style.left = `${Math.max(0, Math.min(clientX + 12, innerWidth - tooltip.offsetWidth - 8))}px`;
     tooltip.style.top = `${fitsBelow ? clientY + 18 : clientY - tooltip.offsetHeight - 10}px`;
   }
 
-  /** @param {CallNode} node */
-  #zoom(node) {
-    this.#zoomed = node;
-    this.#moveTo(node);
+  /**
+   * @param {CallNode | undefined} node
+   * @param {unknown} [gesture]
+   */
+  #zoom(node, gesture) {
+    if (node) this.#store.update({ zoom: node.route }, gesture);
   }
 
   /** @param {CallNode | null | undefined} node */
   #moveTo(node) {
     if (!node) return;
     this.#current = node;
-    this.#hovered = undefined;
-    this.#tooltip.hidden = true;
+    this.#hover(undefined);
+    this.#scrollTo(node);
     this.render();
+  }
+
+  /** @param {CallNode} node */
+  #scrollTo({ depth }) {
     const viewport = this.#viewport;
-    const least = (node.depth + 4) * ROW_HEIGHT - viewport.clientHeight;
-    viewport.scrollTop = Math.min(Math.max(viewport.scrollTop, least), node.depth * ROW_HEIGHT);
+    const least = (depth + 4) * ROW_HEIGHT - viewport.clientHeight;
+    viewport.scrollTop = clamp(viewport.scrollTop, least, depth * ROW_HEIGHT);
   }
 
   /** @param {number} step */
   #moveAlongRow(step) {
-    const row = this.#rows[this.#current.depth] ?? [];
+    const row = this.#boxes.rows[this.#current.depth] ?? [];
     this.#moveTo(row[row.findIndex((box) => box.node === this.#current) + step]?.node);
-  }
-
-  /** Goes to the next narrower box that the search found, and from the last to the widest. */
-  #moveToMatch() {
-    const found = this.#rows
-      .flat()
-      .map((box) => box.node)
-      .filter((node) => this.#store.matches?.[node.func]);
-    found.sort((a, b) => b.total - a.total);
-    this.#moveTo(found[(found.indexOf(this.#current) + 1) % found.length]);
   }
 
   #openDetails() {
     const { func } = this.#current;
-    if (func !== EVERYTHING) this.#store.update({ tab: "functions", func });
+    if (func !== EVERYTHING) this.#store.showFunction(func);
   }
 }

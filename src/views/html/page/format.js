@@ -1,13 +1,16 @@
 // Numbers and names as people read them.
 
-/** @import { Unit } from "./data.js" */
+/** @import { Func, Member, Profile, Span, Unit } from "./data.js" */
 
 /** @type {Record<Unit, [step: number, suffixes: string[]]>} */
 const SCALES = {
   nanoseconds: [1000, [" ns", " µs", " ms", " s"]],
   bytes: [1024, [" B", " KiB", " MiB", " GiB", " TiB"]],
-  count: [1000, ["", " k", " M", " G", " T"]],
+  blocks: [1000, ["", " k", " M", " G", " T"].map((it) => `${it} blocks`)],
+  events: [1000, ["", " k", " M", " G", " T"].map((it) => `${it} events`)],
 };
+
+export const SECOND = 1e9;
 
 /**
  * Three digits and a unit.
@@ -19,7 +22,8 @@ export function amount(value, unit) {
   let scale = 0;
   for (; value >= step && scale < suffixes.length - 1; scale++) value /= step;
   const decimals = scale === 0 || value >= 100 ? 0 : value >= 10 ? 1 : 2;
-  return value.toFixed(decimals) + suffixes[scale];
+  const text = value.toFixed(decimals) + suffixes[scale];
+  return text.replace(/^(1 (block|event))s$/, "$1");
 }
 
 /**
@@ -52,38 +56,59 @@ export function fileName(path) {
   return path.startsWith("[") ? path : path.slice(path.lastIndexOf("/") + 1) || path;
 }
 
-/**
- * A C++ or Java name without its return type, template arguments and parameters.
- * @param {string} name
- */
-function bareName(name) {
-  let bare = name.replaceAll("(anonymous namespace)::", "");
-  for (let before = ""; before !== bare;) {
-    before = bare;
-    bare = bare.replace(/(?<=\w(?<!operator)|operator[-+*/=()[\]]+)<[^<>]*>/g, "");
-  }
-  const parameters = bare.search(/(?<!operator)\(/);
-  // What is local to a function, such as a lambda, has parameters in the midst of its name.
-  if (parameters <= 0 || bare.includes(")::")) return bare;
-  const head = bare.slice(0, parameters);
-  // The name of an operator may have spaces of its own.
-  const operator = head.search(/\boperator\b/);
-  return head.slice(head.lastIndexOf(" ", operator < 0 ? Infinity : operator) + 1) || bare;
+/** @param {Span} span */
+export function lengthOf({ start, end }) {
+  return amount(end - start, "nanoseconds");
 }
 
 /**
- * Ever shorter forms of a function's name: whole, bare, and as `Class.method`.
- * @param {string} name
+ * Its ends in seconds, with the digits that its length calls for.
+ * @param {Span} span
  */
-export function abbreviations(name) {
-  const bare = bareName(name);
-  return [name, bare, /[\w$]+(::|\.)[\w$~<>=+*/[\]()-]+$/.exec(bare.slice(-200))?.[0] ?? bare];
+export function inSeconds({ start, end }) {
+  const decimals = clamp(3 - Math.floor(Math.log10((end - start) / SECOND)), 0, 9);
+  return [start, end].map((time) => String(Number((time / SECOND).toFixed(decimals))));
 }
 
 /**
- * A function's name for a list, where a long one would be cut off before it got to the point.
- * @param {string} name
+ * @param {number} value
+ * @param {number} least
+ * @param {number} most
  */
-export function listedName(name) {
-  return name.length > 50 ? bareName(name) : name;
+export function clamp(value, least, most) {
+  return Math.min(Math.max(value, least), most);
+}
+
+/** @param {Func} func */
+export function shortName({ name, short }) {
+  return short ?? name;
+}
+
+/**
+ * Ever shorter forms of a function's name: whole, short, and as `Class.method`.
+ * @param {Func} func
+ */
+export function abbreviations(func) {
+  return [func.name, shortName(func), shortName(func).slice(func.namespace)];
+}
+
+/**
+ * Its file's name, with the folders only if another has that too.
+ * @param {Profile} profile
+ * @param {number} recording
+ */
+export function recordingName({ recordings }, recording) {
+  const { name } = recordings[recording];
+  const namesakes = recordings.filter((it) => fileName(it.name) === fileName(name));
+  return namesakes.length > 1 ? name : fileName(name);
+}
+
+/**
+ * The id of a process or thread, and whose it is if there are several recordings.
+ * @param {Profile} profile
+ * @param {Member} member
+ */
+export function memberId(profile, { id, recording }) {
+  const isPlain = recording === undefined || profile.recordings.length === 1;
+  return isPlain ? id : `${id} in ${recordingName(profile, recording)}`;
 }

@@ -3,59 +3,62 @@
 import { libraryOf } from "./data.js";
 import { FunctionDetails } from "./details.js";
 import { button, changeDetector, h, onKeys, swatch, withBar } from "./dom.js";
-import { amount, counted, exact, fileName, listedName, percent } from "./format.js";
+import { clamp, counted, exact, fileName, percent, shortName } from "./format.js";
 
-/** @import { Store } from "./store.js" */
+/** @import { Figure } from "./selection.js" */
+/** @import { State, Store } from "./store.js" */
 
 /** More are added as the reader scrolls. */
 const ROWS_AT_A_TIME = 100;
 
-/** @type {{title: string, isNumber: boolean, key: (store: Store, func: number) => number | string}[]} */
+/** @typedef {{func: number, total: Figure, self: Figure, name: string, library: string}} Entry */
+
+/** Figures come greatest first. @type {{id: State["column"], title: string, key: (entry: Entry) => number | string}[]} */
 const COLUMNS = [
-  { title: "Total", isNumber: true, key: (store, func) => store.weights.functionTotal[func] },
-  { title: "Self", isNumber: true, key: (store, func) => store.weights.functionSelf[func] },
-  {
-    title: "Function",
-    isNumber: false,
-    key: (store, func) => listedName(store.profile.functions[func].name).toLowerCase(),
-  },
-  {
-    title: "Library",
-    isNumber: false,
-    key: (store, func) => fileName(libraryOf(store.profile, func).path).toLowerCase(),
-  },
+  { id: "total", title: "Total", key: (it) => -it.total.rank },
+  { id: "self", title: "Self", key: (it) => -it.self.rank },
+  { id: "function", title: "Function", key: (it) => it.name.toLowerCase() },
+  { id: "library", title: "Library", key: (it) => it.library.toLowerCase() },
 ];
+
+/** @param {State["column"]} column */
+const isFigure = (column) => column === "total" || column === "self";
 
 export class FunctionTable {
   #store;
   #details;
-  #order = { column: COLUMNS[1], isDescending: true };
-  /** The functions in the table, in its order. @type {number[]} */
+  /** In the table's order. @type {Entry[]} */
   #listed = [];
   #listChanged = changeDetector();
   #choiceChanged = changeDetector();
 
-  #headers = COLUMNS.map((column) =>
-    h(
-      "th",
-      { className: column.isNumber ? "number" : column.title.toLowerCase() },
-      button(column.title, () => this.#sortBy(column)),
-    ),
-  );
+  #headers;
   #body = h("tbody");
-  #table = h(
-    "table",
-    { role: "grid", ariaLabel: "Functions", tabIndex: 0 },
-    h("thead", {}, h("tr", {}, ...this.#headers)),
-    this.#body,
-  );
-  #scroller = h("div", { className: "scroller" }, this.#table);
+  #table;
+  #scroller;
   #count = h("div", { className: "status" });
 
   /** @param {Store} store */
   constructor(store) {
     this.#store = store;
     this.#details = new FunctionDetails(store);
+    const { state, profile } = store;
+    this.#headers = COLUMNS.map(({ id, title }) =>
+      h(
+        "th",
+        { className: isFigure(id) ? "number" : id },
+        button(profile.comparison && isFigure(id) ? `${title} change` : title, () =>
+          store.update({ column: id, isReversed: id === state.column && !state.isReversed }),
+        ),
+      ),
+    );
+    this.#table = h(
+      "table",
+      { role: "grid", ariaLabel: "Functions", tabIndex: 0 },
+      h("thead", {}, h("tr", {}, ...this.#headers)),
+      this.#body,
+    );
+    this.#scroller = h("div", { className: "scroller" }, this.#table);
     const table = h("div", { className: "table" }, this.#scroller, this.#count);
     this.element = h("div", { className: "functions" }, table, this.#details.element);
     this.#scroller.onscroll = () => {
@@ -76,18 +79,23 @@ export class FunctionTable {
     this.#table.focus({ preventScroll: true });
   }
 
-  /** The function whose details are shown. @returns {number | undefined} */
+  /** The row whose details are shown: that of the chosen function, while the table has it. */
   get #chosen() {
-    return this.#store.state.func ?? this.#listed[0];
+    return Math.max(
+      0,
+      this.#listed.findIndex((it) => it.func === this.#store.state.func),
+    );
   }
 
   render() {
-    const { weights, matches } = this.#store;
-    const isNew = this.#listChanged(weights, matches, this.#order);
+    const { weights, matches, state } = this.#store;
+    // A small function is listed too, while it is the chosen one.
+    const guest = state.func !== null && this.#isSmall(state.func) ? state.func : null;
+    const isNew = this.#listChanged(weights, matches, state.column, state.isReversed, guest);
     if (isNew) this.#list();
-    const chosen = this.#chosen;
-    const index = this.#listed.indexOf(chosen ?? -1);
-    const isNewChoice = this.#choiceChanged(chosen);
+    const index = this.#chosen;
+    const func = this.#listed.at(index)?.func;
+    const isNewChoice = this.#choiceChanged(func);
     // Laying out all the rows above a function far down the list would take seconds.
     if (isNewChoice && index < this.#body.rows.length + 10 * ROWS_AT_A_TIME)
       this.#extendTo(index + 2);
@@ -95,39 +103,49 @@ export class FunctionTable {
     const row = this.#body.rows[index];
     row?.setAttribute("aria-selected", "true");
     this.#table.setAttribute("aria-activedescendant", row?.id ?? "");
-    if (isNewChoice) row?.scrollIntoView({ block: "nearest" });
-    this.#details.element.hidden = chosen === undefined;
-    if (chosen !== undefined) this.#details.show(chosen);
+    if (isNewChoice && index) row?.scrollIntoView({ block: "nearest" });
+    else if (isNewChoice) this.#scroller.scrollTop = 0;
+    this.#details.element.hidden = func === undefined;
+    if (func !== undefined) this.#details.show(func);
+  }
+
+  /** @param {number} func */
+  #isSmall(func) {
+    const { functionTotal, total } = this.#store.weights.sums;
+    return functionTotal[func] < total * this.#store.profile.minFunctionShare;
   }
 
   #list() {
-    const store = this.#store;
-    const { functionTotal, total } = store.weights;
-    const { minFunctionShare, functions } = store.profile;
-    const { column, isDescending } = this.#order;
-    const found = [...functions.keys()].filter(
-      (func) => functionTotal[func] && store.matches?.[func] !== 0,
+    const { weights, matches, profile, state } = this.#store;
+    const { functionTotal } = weights.sums;
+    const found = [...profile.functions.keys()].filter(
+      (func) => functionTotal[func] && matches?.[func] !== 0,
     );
+    const { key } = COLUMNS.find((it) => it.id === state.column) ?? COLUMNS[1];
     const keyed = found
-      .filter((func) => functionTotal[func] >= total * minFunctionShare)
-      .map((func) => ({ func, key: column.key(store, func) }));
-    const sign = isDescending ? -1 : 1;
+      .filter((func) => !this.#isSmall(func) || func === state.func)
+      .map((func) => ({
+        func,
+        total: weights.figure((sums) => sums.functionTotal[func]),
+        self: weights.figure((sums) => sums.functionSelf[func]),
+        name: shortName(profile.functions[func]),
+        library: fileName(libraryOf(profile, func).path),
+      }))
+      .map((entry) => ({ entry, key: key(entry) }));
+    const sign = state.isReversed ? -1 : 1;
     keyed.sort((a, b) =>
-      a.key === b.key
-        ? functionTotal[b.func] - functionTotal[a.func]
-        : a.key < b.key
-          ? -sign
-          : sign,
+      a.key === b.key ? b.entry.total.rank - a.entry.total.rank : a.key < b.key ? -sign : sign,
     );
-    this.#listed = keyed.map(({ func }) => func);
+    this.#listed = keyed.map(({ entry }) => entry);
 
     const hidden = found.length - keyed.length;
-    const rest = hidden ? `, and ${exact(hidden)} below ${percent(minFunctionShare, 1)}` : "";
-    this.#count.textContent = counted(keyed.length, "function") + rest;
-    this.#headers.forEach((header, index) => {
-      header.ariaSort =
-        COLUMNS[index] !== column ? null : isDescending ? "descending" : "ascending";
-    });
+    const rest = hidden
+      ? `, and ${exact(hidden)} below ${percent(profile.minFunctionShare, 1)}`
+      : "";
+    const noise = profile.comparison ? "; ~ is within noise" : "";
+    this.#count.textContent = counted(keyed.length, "function") + rest + noise;
+    const order = isFigure(state.column) === state.isReversed ? "ascending" : "descending";
+    this.#headers.forEach((it, i) => (it.ariaSort = COLUMNS[i].id === state.column ? order : null));
     this.#body.replaceChildren();
     this.#scroller.scrollTop = 0;
     this.#extendTo(ROWS_AT_A_TIME);
@@ -136,45 +154,30 @@ export class FunctionTable {
   /** @param {number} length */
   #extendTo(length) {
     const store = this.#store;
-    const { functionTotal, functionSelf, total, unit } = store.weights;
-    const mostSelf = functionSelf.reduce((most, weight) => Math.max(most, weight), 0);
-    const share = (/** @type {number} */ weight, /** @type {number} */ fullBar) => {
-      const figures = weight
-        ? [h("small", {}, amount(weight, unit)), " ", h("span", {}, percent(weight, total))]
-        : [];
-      return withBar(
-        h("td", { className: "number", title: exact(weight) }, ...figures),
-        weight,
-        fullBar,
-      );
+    const mostSelf = this.#listed.reduce((most, it) => Math.max(most, it.self.fraction), 0);
+    const cell = (/** @type {Figure} */ figure, /** @type {number} */ fullBar) => {
+      const { isZero, amount, percent, title, trend, fraction } = figure;
+      const parts = isZero ? [] : [h("small", {}, amount), " ", h("span", {}, percent)];
+      return withBar(h("td", { className: `number ${trend}`, title }, ...parts), fraction, fullBar);
     };
-    for (const func of this.#listed.slice(this.#body.rows.length, length)) {
-      const { name } = store.profile.functions[func];
+    for (const entry of this.#listed.slice(this.#body.rows.length, length)) {
+      const { func } = entry;
       const { path, kind } = libraryOf(store.profile, func);
       const row = h(
         "tr",
         { id: `function-${func}`, onclick: () => store.update({ func }) },
-        share(functionTotal[func], total),
-        share(functionSelf[func], mostSelf),
-        h("td", { title: name }, listedName(name)),
-        h("td", { className: "library", title: path }, swatch(kind), fileName(path)),
+        cell(entry.total, 1),
+        cell(entry.self, mostSelf),
+        h("td", { title: store.profile.functions[func].name }, swatch(kind), entry.name),
+        h("td", { className: "library", title: path }, entry.library),
       );
       this.#body.append(row);
     }
   }
 
-  /** @param {(typeof COLUMNS)[number]} column */
-  #sortBy(column) {
-    const isAgain = column === this.#order.column;
-    this.#order = { column, isDescending: isAgain ? !this.#order.isDescending : column.isNumber };
-    this.render();
-  }
-
   /** @param {number} step */
   #move(step) {
-    const index = this.#listed.indexOf(this.#chosen ?? -1) + step;
-    this.#store.update({
-      func: this.#listed[Math.max(0, Math.min(index, this.#listed.length - 1))],
-    });
+    const entry = this.#listed[clamp(this.#chosen + step, 0, this.#listed.length - 1)];
+    if (entry) this.#store.update({ func: entry.func }, "table");
   }
 }

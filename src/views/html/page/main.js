@@ -1,13 +1,15 @@
 // The frame of the page: its header, tabs, search and keys.
 
-import { helpDialog, losses, recordingFacts } from "./about.js";
+import { helpDialog, recordingFacts } from "./about.js";
+import { Banner, TIMES } from "./banner.js";
 import { Breakdown } from "./breakdown.js";
 import { loadProfile } from "./data.js";
 import { button, choice, h, onKeys } from "./dom.js";
 import { FlameGraph } from "./flame.js";
-import { amount, counted, exact, percent } from "./format.js";
+import { counted } from "./format.js";
 import { FunctionTable } from "./functions.js";
 import { memoryPlot } from "./memory.js";
+import { selectSlowest } from "./sections.js";
 import { Store } from "./store.js";
 import { Timeline } from "./timeline.js";
 
@@ -16,13 +18,14 @@ import { Timeline } from "./timeline.js";
 
 class Page {
   #store;
+  #banner;
+  #memory;
   #timeline;
+  #flame;
   #events;
   #tabs;
   /** @type {{id: State["tab"], label: string, view: View}[]} */
   #panels;
-  /** @type {View | undefined} */
-  #visible;
   #help = helpDialog();
   #search = h("input", {
     type: "search",
@@ -31,15 +34,16 @@ class Page {
     spellcheck: false,
   });
   #found = h("output", { className: "found" });
-  #selected = h("output", { className: "selected" });
 
   /** @param {Profile} profile */
   constructor(profile) {
-    const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-    const store = (this.#store = new Store(profile, prefersDark.matches, () => this.#render()));
+    const store = (this.#store = new Store(profile, () => this.#render()));
+    const banner = (this.#banner = new Banner(store));
+    this.#memory = memoryPlot(profile);
     this.#timeline = new Timeline(store);
+    this.#flame = new FlameGraph(store);
     this.#panels = [
-      { id: "flame", label: "Flame graph", view: new FlameGraph(store) },
+      { id: "flame", label: "Flame graph", view: this.#flame },
       { id: "functions", label: "Functions", view: new FunctionTable(store) },
       { id: "breakdown", label: "Breakdown", view: new Breakdown(store) },
       { id: "recording", label: "Recording", view: recordingFacts(profile) },
@@ -58,52 +62,33 @@ class Page {
     const main = h("main", {}, ...this.#panels.map(({ view }) => view.element));
     document.title = `${profile.title} · simpleperf`;
     document.body.replaceChildren(
-      this.#header(),
-      ...[memoryPlot(profile) ?? []].flat(),
+      h(
+        "header",
+        {},
+        h("h1", { title: profile.title }, profile.title),
+        banner.summary,
+        this.#events.element,
+        button("Theme", () => store.setTheme(!store.isDark), { title: "Light or dark" }),
+        button("Keys", () => this.#help.showModal()),
+      ),
+      this.#memory.element,
       this.#timeline.element,
-      h("nav", {}, this.#tabs.element, this.#selected, this.#found, this.#search),
+      banner.notes,
+      h("nav", {}, this.#tabs.element, banner.selection, this.#found, this.#search),
+      banner.empty,
       main,
       this.#help,
     );
     this.#bindKeys();
-    this.#search.oninput = () => store.update({ query: this.#search.value, func: null });
-    prefersDark.onchange = () => store.update({ isDark: prefersDark.matches });
-    this.#render();
+    this.#search.oninput = () => store.update({ query: this.#search.value }, "search");
+    const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+    prefersDark.onchange = () => store.setTheme(prefersDark.matches);
+    store.setTheme(prefersDark.matches);
     new ResizeObserver(() => requestAnimationFrame(() => this.#render())).observe(main);
   }
 
-  #header() {
-    const store = this.#store;
-    const { title, recordings, duration } = store.profile;
-    const facts = Object.fromEntries(recordings[0].facts);
-    const summary = [
-      recordings.length > 1 && counted(recordings.length, "recording"),
-      facts.Device,
-      facts.Android && `Android ${facts.Android}`,
-      facts.Architecture,
-      amount(duration, "nanoseconds"),
-    ];
-    const { lost, text } = losses(recordings);
-    return h(
-      "header",
-      {},
-      h("h1", { title }, title),
-      h("p", {}, summary.filter(Boolean).join(" · ")),
-      lost > 0 &&
-        h(
-          "strong",
-          { className: "warning", title: "Busy stretches may be under-represented" },
-          `Lost samples: ${text}`,
-        ),
-      ...recordings
-        .flatMap(({ heap }) => heap?.warnings ?? [])
-        .map((warning) => h("strong", { className: "warning" }, `Warning: ${warning}`)),
-      this.#events.element,
-      button("Theme", () => store.update({ isDark: !store.state.isDark }), {
-        title: "Light or dark",
-      }),
-      button("Keys", () => this.#help.showModal()),
-    );
+  get #visible() {
+    return (this.#panels.find(({ id }) => id === this.#store.state.tab) ?? this.#panels[0]).view;
   }
 
   #bindKeys() {
@@ -111,50 +96,73 @@ class Page {
     const { state, profile } = store;
     const open = (/** @type {Partial<State>} */ change) => {
       store.update(change);
-      this.#visible?.focus();
+      this.#visible.focus();
+    };
+    const moveToMatch = (/** @type {1 | -1} */ step) => {
+      open({ tab: "flame" });
+      this.#flame.moveToMatch(step);
     };
     onKeys(document, {
       ...Object.fromEntries(
         this.#panels.map(({ id }, index) => [index + 1, () => open({ tab: id })]),
       ),
-      "/": () => this.#search.select(),
+      "/": () => {
+        this.#search.focus();
+        this.#search.select();
+      },
       "?": () => this.#help.showModal(),
       b: () => open({ tab: "flame", isBottomUp: !state.isBottomUp }),
       e: () => store.update({ event: (state.event + 1) % profile.events.length }),
+      f: () => profile.folding && store.update({ isFolded: !state.isFolded }),
+      n: () => moveToMatch(1),
+      N: () => moveToMatch(-1),
+      s: () => selectSlowest(store, profile.sections),
       t: () => this.#timeline.focus(),
+      w: () => store.update({ time: TIMES[(TIMES.indexOf(state.time) + 1) % TIMES.length] }),
     });
     onKeys(this.#search, {
-      Enter: () => open({}),
-      Escape: () => open({ query: (this.#search.value = "") }),
+      Enter: () => (state.tab === "flame" ? moveToMatch(1) : open({})),
+      Escape: () => open({ query: "" }),
     });
   }
 
   #render() {
-    const { state, weights, matches } = this.#store;
-    document.documentElement.dataset.theme = state.isDark ? "dark" : "light";
+    const { state, isDark, profile } = this.#store;
+    const focused = document.activeElement;
+    const wasInTimeline = this.#timeline.element.contains(focused);
+    document.documentElement.dataset.theme = isDark ? "dark" : "light";
     this.#events.show(state.event);
     this.#tabs.show(this.#panels.findIndex(({ id }) => id === state.tab));
-    this.#selected.textContent = `${counted(weights.samples, "sample")} · ${amount(weights.total, weights.unit)}`;
-    if (weights.waiting)
-      this.#selected.append(`, of which ${amount(weights.waiting, weights.unit)} off the CPU`);
-    this.#selected.title = exact(weights.total);
-    const count =
-      matches?.reduce((sum, isMatch, func) => sum + (weights.functionTotal[func] && isMatch), 0) ??
-      0;
-    this.#found.textContent =
-      matches &&
-      `${counted(count, "function")} in ${percent(weights.ofAny(matches), weights.total)}`;
+    this.#showSearch();
+    this.#banner.render();
+    this.#memory.render(state.magnified ?? profile.whole);
     this.#timeline.render();
+    for (const { id, view } of this.#panels) view.element.hidden = id !== state.tab;
+    this.#visible.render();
 
-    // The focus must not be left behind in a view that goes out of sight.
-    const hadFocus = this.#visible?.element.contains(document.activeElement);
-    const before = this.#visible;
-    for (const { id, view } of this.#panels) {
-      view.element.hidden = id !== state.tab;
-      if (id === state.tab) this.#visible = view;
+    // The focus must not be left behind on something that has gone out of sight.
+    const isGone = focused && (!focused.isConnected || focused.closest("[hidden]"));
+    if (isGone && [focused, document.body].includes(document.activeElement ?? focused)) {
+      (wasInTimeline ? this.#timeline : this.#visible).focus();
     }
-    this.#visible?.render();
-    if (hadFocus && this.#visible !== before) this.#visible?.focus();
+  }
+
+  #showSearch() {
+    const { state, weights, matches, matched, searchFault, profile } = this.#store;
+    if (this.#search.value !== state.query) this.#search.value = state.query;
+    this.#search.ariaInvalid = String(!!searchFault);
+    this.#found.classList.toggle("warning", !!searchFault);
+    this.#found.textContent = searchFault ?? "";
+    if (!matches) return;
+    const count = matches.reduce(
+      (sum, it, func) => sum + (weights.sums.functionTotal[func] && it),
+      0,
+    );
+    const { text, percent } = weights.figure(matched);
+    this.#found.append(
+      counted(count, "function"),
+      profile.comparison ? `: ${text}` : ` in ${percent}`,
+    );
   }
 }
 

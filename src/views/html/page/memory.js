@@ -1,9 +1,9 @@
 // The plot of held memory over time, for heap recordings.
 
-import { h } from "./dom.js";
+import { changeDetector, h } from "./dom.js";
 import { amount } from "./format.js";
 
-/** @import { Profile } from "./data.js" */
+/** @import { Profile, Span } from "./data.js" */
 
 /** More marks than this would hide the plot, so then only those with names are drawn. */
 const MOST_MARKS = 60;
@@ -19,45 +19,51 @@ function svg(tag, attributes) {
 }
 
 /**
- * It is of all threads and all of the time, whatever is selected. `null` without a heap recording.
+ * It is of all threads, whatever is selected, and is hidden without a heap recording.
  * @param {Profile} profile
  */
-export function memoryPlot({ recordings, duration }) {
-  const heaps = recordings.flatMap(({ start, heap }) => (heap ? [{ start, ...heap }] : []));
-  if (heaps.length === 0) return null;
-  const steps = heaps.flatMap(({ start, length, held }) =>
-    held.map((bytes, index) => ({
-      from: (start + (length * index) / held.length) / duration,
-      to: (start + (length * (index + 1)) / held.length) / duration,
-      bytes,
-    })),
+export function memoryPlot({ recordings }) {
+  const steps = recordings.flatMap(({ start, end, heap }) => {
+    const held = heap?.held ?? [];
+    const at = (/** @type {number} */ step) => start + ((end - start) * step) / held.length;
+    return held.map((bytes, index) => ({ from: at(index), to: at(index + 1), bytes }));
+  });
+  const snapshots = recordings.flatMap(
+    ({ heap }) => heap?.snapshots.map((it, index) => ({ ...it, number: index + 1 })) ?? [],
   );
   const peak = steps.reduce((most, it) => Math.max(most, it.bytes), 0);
-  const area = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
-  const bars = steps.map((it) => `M${it.from} 1V${1 - it.bytes / (peak || 1)}H${it.to}V1Z`);
-  area.append(svg("path", { d: bars.join("") }));
-
-  const snapshots = heaps.flatMap(({ start, snapshots }) =>
-    snapshots.map(({ time, name }, index) => ({ at: (start + time) / duration, name, index })),
-  );
-  const marks = snapshots
-    .filter(({ name }) => name || snapshots.length <= MOST_MARKS)
-    .map(({ at, name, index }) => {
-      const mark = h("span", { title: `Snapshot ${index + 1}` }, name || String(index + 1));
-      mark.style.left = `${100 * at}%`;
-      return mark;
-    });
-
   const summary = `at most ${amount(peak, "bytes")}`;
   const reading = h("output", {}, summary);
-  const plot = h("div", { role: "img", ariaLabel: `Held memory, ${summary}` }, area, ...marks);
-  plot.onpointermove = ({ clientX }) => {
-    const { left, width } = plot.getBoundingClientRect();
-    const at = (clientX - left) / width;
-    const bytes = steps.find(({ from, to }) => from <= at && at < to)?.bytes ?? 0;
-    reading.textContent = `${amount(bytes, "bytes")} at ${amount(Math.round(at * duration), "nanoseconds")}`;
-  };
+  const plot = h("div", { role: "img", ariaLabel: `Held memory, ${summary}` });
   plot.onpointerleave = () => (reading.textContent = summary);
+
+  const draw = (/** @type {Span} */ { start, end }) => {
+    const across = (/** @type {number} */ time) => (time - start) / (end - start);
+    const area = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
+    const bars = steps.map(
+      ({ from, to, bytes }) => `M${across(from)} 1V${1 - bytes / (peak || 1)}H${across(to)}V1Z`,
+    );
+    area.append(svg("path", { d: bars.join("") }));
+    const inSight = snapshots.filter(({ time }) => start <= time && time <= end);
+    const marks = inSight
+      .filter(({ name }) => name || inSight.length <= MOST_MARKS)
+      .map(({ time, name, number }) => {
+        const mark = h("span", { title: `Snapshot ${number}` }, name || String(number));
+        mark.style.left = `${100 * across(time)}%`;
+        return mark;
+      });
+    plot.replaceChildren(area, ...marks);
+    plot.onpointermove = ({ clientX }) => {
+      const { left, width } = plot.getBoundingClientRect();
+      const time = Math.round(start + ((end - start) * (clientX - left)) / width);
+      const bytes = steps.find(({ from, to }) => from <= time && time < to)?.bytes ?? 0;
+      reading.textContent = `${amount(bytes, "bytes")} at ${amount(time, "nanoseconds")}`;
+    };
+  };
   const label = h("p", {}, h("strong", {}, "Held memory"), reading);
-  return h("section", { className: "memory" }, label, plot);
+  const hasChanged = changeDetector();
+  return {
+    element: h("section", { className: "memory", hidden: !steps.length }, label, plot),
+    render: (/** @type {Span} */ shown) => hasChanged(shown) && draw(shown),
+  };
 }

@@ -1,87 +1,71 @@
-// A lane for each thread, on which threads and a range of time are selected.
+// A lane for each thread, on which threads, sections and a range of time are selected.
 
-import { KINDS, libraryOf } from "./data.js";
-import {
-  arrowsMoveFocus,
-  button,
-  changeDetector,
-  freshContext,
-  h,
-  onKeys,
-  themeValue,
-} from "./dom.js";
-import { amount, percent } from "./format.js";
-import { Weights } from "./selection.js";
+import { Bins } from "./bins.js";
+import { arrowsMoveFocus, button, changeDetector, h, onKeys } from "./dom.js";
+import { SECOND, amount, clamp, memberId, recordingName } from "./format.js";
+import { RangeControls } from "./range.js";
+import { SectionRows } from "./sections.js";
+import { Weights, isMixed } from "./selection.js";
 
-/** @import { Span } from "./selection.js" */
+/** @import { Section } from "./data.js" */
+/** @import { Measure } from "./selection.js" */
 /** @import { Store } from "./store.js" */
-/** @typedef {{threads: number[], label: HTMLButtonElement, share: HTMLElement, canvas: HTMLCanvasElement}} Lane */
-
-const BIN_WIDTH = 3;
-/** A bin has a weight for each kind of code, and one for waiting. */
-const LAYERS = [...KINDS.map((kind) => kind.id), "waiting"];
-const SECOND = 1e9;
+/** @typedef {{thread?: number, label: HTMLButtonElement, figure: HTMLElement, canvas: HTMLCanvasElement}} Lane */
 
 export class Timeline {
   #store;
-  /** The stretch of time that is on the screen. @type {Span} */
-  #shown;
-  #whole;
+  #controls;
   /** The first is that of all threads. @type {Lane[]} */
   #lanes = [];
+  /** By the profile's lane of sections. @type {SectionRows[]} */
+  #sections;
   /** What to draw on each canvas, once it is scrolled to. @type {Map<Element, () => void>} */
   #undrawn = new Map();
   #observer = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) if (isIntersecting) this.#draw(target);
   });
-  #eventChanged = changeDetector();
-  #rangeChanged = changeDetector();
+  #lanesChanged = changeDetector();
   #pictureChanged = changeDetector();
+  #sectionChanged = changeDetector();
 
   #axis = h("div", { className: "axis", ariaHidden: "true" });
+  #stretches = h("div", { className: "stretches", role: "group", ariaLabel: "Recordings" });
   #rows = arrowsMoveFocus(h("div", { className: "lanes", role: "group", ariaLabel: "Threads" }));
   #marker = h("div", { className: "marker" });
-  #bounds = ["From", "To"].map((ariaLabel, index) =>
-    h("input", {
-      type: "number",
-      min: "0",
-      step: "any",
-      ariaLabel: `${ariaLabel}, in seconds`,
-      onchange: () => this.#takeTypedRange(index),
-    }),
-  );
-  #zoomIn = button("Magnify", () => this.#show(this.#store.state.range ?? this.#whole));
-  #clear = button("Clear", () => this.#reset(), {
-    title: "Select all threads and all of the time",
-  });
 
   /** @param {Store} store */
   constructor(store) {
+    const { recordings, comparison, sectionLanes, sections } = store.profile;
     this.#store = store;
-    this.#shown = this.#whole = { start: 0, end: store.profile.duration };
-    const [from, to] = this.#bounds;
-    const controls = h(
-      "div",
-      { className: "range" },
-      from,
-      "to",
-      to,
-      "s",
-      this.#zoomIn,
-      this.#clear,
-    );
+    this.#controls = new RangeControls(store);
+    /** @type {Section[][]} */
+    const byLane = sectionLanes.map(() => []);
+    for (const section of sections) byLane[section.lane].push(section);
+    this.#sections = byLane.map((own, lane) => new SectionRows(store, lane, own));
+    if (recordings.length > 1 && !comparison) {
+      const stretches = recordings.map(({ name, start, end }, index) =>
+        button(recordingName(store.profile, index), () => this.#select(start, end), {
+          title: name,
+        }),
+      );
+      this.#stretches.append(...stretches);
+    }
     this.element = h(
       "section",
-      { className: "timeline", ariaLabel: "Timeline" },
-      h("div", { className: "ruler" }, controls, this.#axis),
-      this.#rows,
-      h("div", { className: "overlay" }, this.#marker),
+      {
+        className: `timeline ${comparison ? "compared" : sections.length ? "tall" : ""}`,
+        ariaLabel: "Timeline",
+      },
+      h("div", { className: "ruler" }, this.#controls.element, this.#axis, this.#stretches),
+      this.#controls.fault,
+      h("div", { className: "area" }, this.#rows, h("div", { className: "overlay" }, this.#marker)),
     );
     this.#rows.onpointerdown = this.#axis.onpointerdown = (event) => this.#drag(event);
     onKeys(this.element, {
       ArrowLeft: (event) => this.#nudge(-1, event.shiftKey),
       ArrowRight: (event) => this.#nudge(1, event.shiftKey),
-      Escape: () => this.#reset(),
+      Escape: () => this.#controls.clear(),
+      m: () => this.#controls.magnify(),
     });
   }
 
@@ -89,125 +73,147 @@ export class Timeline {
     this.#lanes[0].label.focus();
   }
 
+  /** The stretch of time that is on the screen. */
+  get #shown() {
+    return this.#store.state.magnified ?? this.#store.profile.whole;
+  }
+
   render() {
-    const { state, weights } = this.#store;
-    if (this.#eventChanged(state.event)) this.#buildLanes();
+    const { state, isDark, profile } = this.#store;
+    const { event, time, isFolded, threads, range, section } = state;
+    if (this.#lanesChanged(event, time)) this.#buildLanes();
     const width = this.#lanes[0].canvas.clientWidth;
     this.element.style.setProperty("--lane-width", `${width}px`);
-    if (this.#pictureChanged(state.event, this.#shown, width, state.isDark)) {
+    const isNewPicture = this.#pictureChanged(this.#lanes, isFolded, this.#shown, width, isDark);
+    if (isNewPicture) {
       this.#drawAxis(width);
-      this.#drawLanes(width);
+      const bins = new Bins(profile, state, this.#shown, width);
+      for (const { thread, canvas } of this.#lanes)
+        this.#drawLater(canvas, () => bins.draw(canvas, thread));
+      // The observer would get to these a frame late.
+      this.#lanes.slice(0, 10).forEach(({ canvas }) => this.#draw(canvas));
+    }
+    const isNewSection = this.#sectionChanged(section);
+    if (isNewSection || isNewPicture) {
+      for (const rows of this.#sections) this.#drawLater(rows.canvas, () => rows.draw(this.#shown));
+    }
+    if (isNewSection && section !== null) {
+      this.#sections[profile.sections[section].lane].element.scrollIntoView({ block: "nearest" });
     }
 
-    const all = weights.ofThread.reduce((sum, weight) => sum + weight, 0);
-    for (const { threads, label, share } of this.#lanes) {
-      const [thread] = threads;
-      label.ariaPressed = String(threads.length ? state.threads.has(thread) : !state.threads.size);
-      share.textContent = threads.length
-        ? percent(weights.ofThread[thread], all)
-        : amount(all, weights.unit);
-    }
-    this.#rows.classList.toggle("filtered", state.threads.size > 0);
+    this.#showFigures();
+    this.#rows.classList.toggle("filtered", threads.size > 0);
+    this.#controls.render();
+    this.#marker.hidden = !range;
+    if (range) this.#place(this.#marker, range.start, range.end);
+  }
 
-    const { start, end } = state.range ?? this.#whole;
-    const decimals = Math.max(0, 3 - Math.floor(Math.log10((end - start) / SECOND)));
-    if (this.#rangeChanged(state.range)) {
-      [start, end].forEach(
-        (time, i) => (this.#bounds[i].value = (time / SECOND).toFixed(decimals)),
-      );
+  /** Whether waits are shown too, which make every thread as long as the next. */
+  get #showsRunningTime() {
+    const { profile, state } = this.#store;
+    return state.time === "all" && isMixed(profile, state.event) && !profile.comparison;
+  }
+
+  #showFigures() {
+    const { weights, state, profile } = this.#store;
+    /** @type {Measure} */
+    const ofAll = ({ ofThread }) => ofThread.reduce((sum, it) => sum + it, 0);
+    const { sums, waiting, unit } = weights;
+    const showsRunningTime = this.#showsRunningTime;
+    const total = ofAll(sums);
+    for (const { thread, label, figure } of this.#lanes) {
+      const isAll = thread === undefined;
+      label.ariaPressed = String(isAll ? !state.threads.size : state.threads.has(thread));
+      /** @type {Measure} */
+      const own = isAll ? ofAll : (it) => it.ofThread[thread];
+      if (showsRunningTime && waiting) {
+        figure.replaceChildren(amount(own(sums) - own(waiting), unit), h("small", {}, " running"));
+      } else if (profile.comparison) {
+        const change = weights.figure(own, ofAll, isAll ? "total" : "row");
+        Object.assign(figure, { textContent: change.percent, title: change.title });
+        figure.className = `number ${change.trend}`;
+      } else {
+        figure.textContent = isAll ? amount(total, unit) : weights.figure(own, () => total).percent;
+      }
     }
-    this.#marker.hidden = !state.range;
-    this.#marker.style.left = this.#position(start);
-    this.#marker.style.right = `calc(100% - ${this.#position(end)})`;
-    this.#zoomIn.disabled = !state.range || state.range === this.#shown;
-    this.#clear.disabled = !state.range && !state.threads.size && this.#shown === this.#whole;
   }
 
   #buildLanes() {
-    const store = this.#store;
-    const { threads, processes, tracks } = store.profile;
-    const { event } = store.state;
-    const { ofThread } = !store.state.range
-      ? store.weights
-      : new Weights(store.profile, event, new Set(), null);
-    const present = new Set(tracks.filter((it) => it.event === event).map((it) => it.thread));
-    const lane = (/** @type {number[]} */ threads, name = "", id = "", title = "") => {
-      const share = h("span", { className: "number" });
-      const onclick = (/** @type {MouseEvent} */ click) => store.toggleThreads(threads, click);
-      const label = h(
-        "button",
-        { onclick, title, tabIndex: threads.length ? -1 : 0 },
-        h("span", { className: "name" }, name, " ", h("small", {}, id)),
-        share,
-      );
-      return { threads, label, share, canvas: h("canvas", { title: "Drag to select a range" }) };
-    };
-    const busiestFirst = [...present].sort((a, b) => ofThread[b] - ofThread[a]);
-    this.#lanes = [
-      lane([], "All threads", String(present.size)),
-      ...busiestFirst.map((thread) => {
-        const { name, id, process } = threads[thread];
-        return lane(
-          [thread],
-          name,
-          id,
-          `${name} in ${processes[process].name} ${processes[process].id}`,
-        );
-      }),
-    ];
+    const { profile, state, weights } = this.#store;
+    const { tracks, sectionLanes, threads } = profile;
+    const isWhole = !state.range && !state.threads.size;
+    const { sums, waiting } = isWhole
+      ? weights
+      : new Weights(profile, { ...state, threads: new Set(), range: null });
+    const idle = this.#showsRunningTime ? waiting : null;
+    const busy = sums.ofThread.map((weight, thread) => weight - (idle?.ofThread[thread] ?? 0));
+    /** @type {HTMLElement[][]} */
+    const sectionsOf = threads.map(() => []);
+    /** @type {HTMLElement[]} */
+    const ofProcesses = [];
+    sectionLanes.forEach(({ isAsync, owner }, lane) => {
+      (isAsync ? ofProcesses : sectionsOf[owner]).push(this.#sections[lane].element);
+    });
+    const sampled = new Set(tracks.filter((it) => it.event === state.event).map((it) => it.thread));
+    const present = [...threads.keys()]
+      .filter((it) => sampled.has(it) || state.threads.has(it) || sectionsOf[it].length)
+      .sort((a, b) => sectionsOf[b].length - sectionsOf[a].length || busy[b] - busy[a]);
+
+    this.#lanes = [this.#lane(undefined, present.length), ...present.map((it) => this.#lane(it))];
+    this.#observer.disconnect();
+    this.#undrawn.clear();
     this.#rows.replaceChildren();
-    for (const { label, canvas } of this.#lanes) this.#rows.append(h("div", {}, label, canvas));
+    for (const { thread, label, canvas } of this.#lanes) {
+      const sections = thread === undefined ? ofProcesses : sectionsOf[thread];
+      this.#rows.append(h("div", {}, label, canvas), ...sections);
+    }
   }
 
   /**
-   * The weights in each of `count` bins of time: of all threads, and by thread.
-   * @param {number} count
+   * @param {number | undefined} thread
+   * @param {number} count of all threads
+   * @returns {Lane}
    */
-  #bin(count) {
-    const { profile, state } = this.#store;
-    const { start, end } = this.#shown;
-    const binTime = (end - start) / count;
-    const isTime = profile.events[state.event].unit === "nanoseconds";
-    const kinds = profile.stacks.func.map((func, stack) => stack && libraryOf(profile, func).kind);
-    const all = new Float32Array(count * LAYERS.length);
-    /** @type {Float32Array[]} */
-    const byThread = [];
-    for (const { event, thread, offCpu, times, stacks, weights } of profile.tracks) {
-      if (event !== state.event) continue;
-      const bins = (byThread[thread] ??= new Float32Array(all.length));
-      for (let i = 0; i < times.length && times[i] < end; i++) {
-        const from = (times[i] - start) / binTime;
-        const layer = offCpu ? KINDS.length : kinds[stacks[i]];
-        // Time is spread over the bins that it covers, or samples and bins would beat.
-        const length = isTime ? weights[i] / binTime : 0;
-        if (!length && from >= 0) bins[Math.floor(from) * LAYERS.length + layer] += weights[i];
-        const to = length && Math.min(from + length, count);
-        for (let bin = Math.max(0, Math.floor(from)); bin < to; bin++) {
-          const covered = Math.min(to, bin + 1) - Math.max(from, bin);
-          bins[bin * LAYERS.length + layer] += covered * binTime;
-        }
-      }
-    }
-    byThread.forEach((bins) => bins.forEach((weight, slot) => (all[slot] += weight)));
-    return { all, byThread };
+  #lane(thread, count = 0) {
+    const store = this.#store;
+    const { profile } = store;
+    const member = thread === undefined ? null : profile.threads[thread];
+    const process = member && profile.processes[member.process];
+    const figure = h("span", { className: "number" });
+    const id = member ? memberId(profile, member) : String(count);
+    const label = h(
+      "button",
+      {
+        onclick: (click) => store.toggleThreads(thread === undefined ? [] : [thread], click),
+        title: process ? `${member.name} of ${process.name} ${memberId(profile, process)}` : "",
+        tabIndex: member ? -1 : 0,
+      },
+      h(
+        "span",
+        { className: "name" },
+        h("span", {}, member?.name ?? "All threads"),
+        " ",
+        h("small", {}, id),
+      ),
+      figure,
+    );
+    return {
+      thread,
+      label,
+      figure,
+      canvas: h("canvas", { title: "Drag to select a range" }),
+    };
   }
 
-  /** @param {number} width */
-  #drawLanes(width) {
-    const count = Math.max(1, Math.floor(width / BIN_WIDTH));
-    const { all, byThread } = this.#bin(count);
-    const colours = LAYERS.map((layer) => themeValue(`${layer}-solid`));
-    // Threads share one scale, so that their lanes can be compared.
-    const threadPeak = byThread.reduce((peak, bins) => Math.max(peak, peakOf(bins)), 0);
-    this.#observer.disconnect();
-    this.#undrawn.clear();
-    for (const { threads, canvas } of this.#lanes) {
-      const [bins, peak] = threads.length ? [byThread[threads[0]], threadPeak] : [all, peakOf(all)];
-      this.#undrawn.set(canvas, () => drawBins(canvas, bins, peak, colours));
-      this.#observer.observe(canvas);
-    }
-    // The observer would get to these a frame late.
-    this.#lanes.slice(0, 10).forEach(({ canvas }) => this.#draw(canvas));
+  /**
+   * @param {Element} canvas
+   * @param {() => void} draw
+   */
+  #drawLater(canvas, draw) {
+    this.#undrawn.set(canvas, draw);
+    // Only a new observation is reported for what is in sight already.
+    this.#observer.unobserve(canvas);
+    this.#observer.observe(canvas);
   }
 
   /** @param {Element} canvas */
@@ -222,53 +228,44 @@ export class Timeline {
     const least = Math.max(1, ((end - start) * 90) / Math.max(width, 90));
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * ([1, 2, 5].find((it) => it * power >= least) ?? 10);
-    const mark = (/** @type {number} */ time, /** @type {Partial<HTMLElement>} */ properties) => {
-      this.#axis.appendChild(h("span", properties)).style.left = this.#position(time);
-    };
     this.#axis.replaceChildren();
-    for (let time = Math.ceil(start / step) * step; time < end; time += step) {
-      mark(time, { textContent: `${time / SECOND} s` });
+    for (
+      let tick = Math.ceil(start / step);
+      tick * step < end && this.#axis.children.length < 99;
+      tick++
+    ) {
+      const time = tick * step;
+      this.#place(this.#axis.appendChild(h("span", {}, `${time / SECOND} s`)), time, end);
     }
-    for (const { name, start: time } of this.#store.profile.recordings.slice(1)) {
-      if (time > start && time < end) mark(time, { className: "seam", title: `${name} begins` });
-    }
+    this.#stretches.querySelectorAll("button").forEach((stretch, index) => {
+      const recording = this.#store.profile.recordings[index];
+      stretch.hidden = recording.end <= start || recording.start >= end;
+      this.#place(stretch, recording.start, recording.end);
+    });
   }
 
-  /** @param {number} time */
-  #position(time) {
+  /**
+   * @param {HTMLElement} element
+   * @param {number} from
+   * @param {number} to
+   */
+  #place({ style }, from, to) {
     const { start, end } = this.#shown;
-    return `${100 * clamp((time - start) / (end - start), 0, 1)}%`;
-  }
-
-  /** @param {Span} span */
-  #show(span) {
-    this.#shown = span;
-    this.render();
-  }
-
-  #reset() {
-    this.#shown = this.#whole;
-    this.#store.update({ range: null, threads: new Set() });
+    const [left, right] = [from, to].map((it) => 100 * clamp((it - start) / (end - start), 0, 1));
+    Object.assign(style, { left: `${left}%`, width: `${right - left}%` });
   }
 
   /**
    * @param {number} a
    * @param {number} b
+   * @param {unknown} [gesture]
    */
-  #select(a, b) {
+  #select(a, b, gesture) {
+    const { whole } = this.#store.profile;
     const [start, end] = [Math.min(a, b), Math.max(a, b)].map((it) =>
-      clamp(Math.round(it), 0, this.#whole.end),
+      clamp(Math.round(it), whole.start, whole.end),
     );
-    this.#store.update({ range: start < end ? { start, end } : null });
-  }
-
-  /** @param {number} index of the bound that was typed */
-  #takeTypedRange(index) {
-    const [from, to] = this.#bounds.map((input) => input.valueAsNumber * SECOND);
-    // The bound that was not typed is shown rounded, so take it as it is.
-    const { start, end } = this.#store.state.range ?? this.#whole;
-    if (index === 0) this.#select(from || 0, from < end ? end : Infinity);
-    else this.#select(to > start ? start : 0, Number.isNaN(to) ? Infinity : to);
+    this.#store.update({ range: start < end ? { start, end } : null }, gesture);
   }
 
   /**
@@ -280,11 +277,14 @@ export class Timeline {
     const { range } = this.#store.state;
     const { start, end } = this.#shown;
     const step = (end - start) / 50;
-    if (!range) return this.#select(start, start + 5 * step);
-    if (resizes)
-      return this.#select(range.start, Math.max(range.end + direction * step, range.start + step));
-    const shift = clamp(direction * step, start - range.start, end - range.end);
-    this.#select(range.start + shift, range.end + shift);
+    if (!range) return this.#select(start, start + 5 * step, "nudge");
+    const shift = clamp(
+      direction * step,
+      resizes ? -Infinity : start - range.start,
+      end - range.end,
+    );
+    if (!resizes) return this.#select(range.start + shift, range.end + shift, "nudge");
+    this.#select(range.start, Math.max(range.end + shift, range.start + step), "nudge");
   }
 
   /** @param {PointerEvent} press */
@@ -294,57 +294,19 @@ export class Timeline {
     const { start, end } = this.#shown;
     const timeAt = (/** @type {PointerEvent} */ event) =>
       start + (end - start) * clamp((event.clientX - box.left) / box.width, 0, 1);
-    const isDrag = (/** @type {PointerEvent} */ event) =>
-      Math.abs(event.clientX - press.clientX) > 2;
+    const section = this.#sections.find((rows) => rows.canvas === press.target)?.at(press);
+    let isDrag = false;
     const { element } = this;
     element.setPointerCapture(press.pointerId);
-    element.onpointermove = (move) => isDrag(move) && this.#select(timeAt(press), timeAt(move));
-    element.onpointerup = (release) => isDrag(release) || this.#store.update({ range: null });
+    element.onpointermove = (move) => {
+      isDrag ||= Math.abs(move.clientX - press.clientX) > 2;
+      if (isDrag) this.#select(timeAt(press), timeAt(move), press);
+    };
+    element.onpointerup = () => {
+      if (isDrag) return;
+      if (section) this.#store.selectSection(section);
+      else this.#store.update({ range: null });
+    };
     element.onlostpointercapture = () => (element.onpointermove = element.onpointerup = null);
-  }
-}
-
-/**
- * @param {number} value
- * @param {number} least
- * @param {number} most
- */
-function clamp(value, least, most) {
-  return Math.min(Math.max(value, least), most);
-}
-
-/** @param {Float32Array} bins */
-function peakOf(bins) {
-  let peak = 0;
-  for (let slot = 0, sum = 0; slot < bins.length; slot++) {
-    sum = (slot % LAYERS.length ? sum : 0) + bins[slot];
-    peak = Math.max(peak, sum);
-  }
-  return peak;
-}
-
-/**
- * @param {HTMLCanvasElement} canvas
- * @param {Float32Array} bins
- * @param {number} peak
- * @param {string[]} colours
- */
-function drawBins(canvas, bins, peak, colours) {
-  const { clientWidth: width, clientHeight: height } = canvas;
-  const context = freshContext(canvas, width, height);
-  const count = bins.length / LAYERS.length;
-  for (let bin = 0; bin < count; bin++) {
-    const layers = bins.subarray(bin * LAYERS.length, (bin + 1) * LAYERS.length);
-    const sum = layers.reduce((a, b) => a + b);
-    if (!sum) continue;
-    // Even a single sample is to be seen.
-    const scale = Math.max(((height - 2) * sum) / peak, 1.5) / sum;
-    const [left, right] = [bin, bin + 1].map((it) => Math.round((it * width) / count));
-    let top = height;
-    layers.forEach((weight, layer) => {
-      if (!weight) return;
-      context.fillStyle = colours[layer];
-      context.fillRect(left, (top -= weight * scale), right - left, weight * scale);
-    });
   }
 }
