@@ -112,7 +112,7 @@ impl Rewriter {
         sites: &mut Vec<Site>,
         resolver: &mut Resolver,
     ) -> Option<StackId> {
-        if !self.changes_stacks {
+        if !self.changes_stacks || stack == StackId::EMPTY {
             return Some(stack);
         }
         if let Some(&known) = self.stacks.peek(stack).filter(|_| sites.is_empty()) {
