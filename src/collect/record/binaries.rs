@@ -295,7 +295,13 @@ fn find(mmap: &Mmap, path: &[u8], is_deleted: bool) -> Option<(BString, Metadata
         .or_else(|| {
             let folder = format!("{process}/fd");
             let fds = procfs::numbered_entries(folder.as_ref()).into_iter().take(MOST_DESCRIPTORS);
-            fds.filter_map(|fd| look(format!("{folder}/{fd}").as_bytes()))
+            let has_its_name = |link: &String| {
+                std::fs::read_link(link)
+                    .is_ok_and(|to| to.as_os_str().as_encoded_bytes().starts_with(path))
+            };
+            fds.map(|fd| format!("{folder}/{fd}"))
+                .filter(has_its_name)
+                .filter_map(|link| look(link.as_bytes()))
                 .find(|found| mmap.is_mmap2 && is_it(found) && is_on_its_device(found))
         })
 }

@@ -17,7 +17,10 @@ use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{JitFunction, JitProcess, ProcessIdentity, RecordedSymbol};
 use crate::symbols::binary::SymbolTableBuilder;
-use crate::symbols::jit::{FORMATS, Format, Reader, Search, identify, start_ticks};
+use crate::symbols::jit::{
+    FORMATS, Format, Reader, Search, identify, start_ticks, unique_until_forks,
+};
+use crate::sys::android::Android;
 use crate::sys::{procfs, system};
 
 /// A caller is noted only when it is new, and once after each checkpoint.
@@ -35,6 +38,7 @@ struct Hit {
 }
 
 /// One process's JIT code.
+#[derive(Default)]
 pub struct JitSymbols {
     pid: u32,
     identity: Option<ProcessIdentity>,
@@ -61,7 +65,14 @@ pub struct JitSymbols {
 impl JitSymbols {
     /// A process that has exited already is taken to have started after `recording_began`.
     pub fn new(pid: u32, recording_began: SystemTime, is_monotonic: bool) -> JitSymbols {
-        let identity = identify(pid);
+        let mut jit = JitSymbols { pid, is_monotonic, ..JitSymbols::default() };
+        jit.locate_maps(recording_began);
+        jit
+    }
+
+    /// Works out where its maps would be, by its root, user and pid as they are now.
+    pub fn locate_maps(&mut self, recording_began: SystemTime) {
+        let (pid, identity) = (self.pid, identify(self.pid));
         let root = format!("/proc/{}/root", procfs::live_thread(pid));
         let tmp = format!("{root}/tmp");
         let own_tmp = matches!(same_file::is_same_file(&tmp, "/tmp"), Ok(false));
@@ -88,21 +99,8 @@ impl JitSymbols {
             exited: None,
         };
         let maps = FORMATS.iter().filter(|it| it.is_text).map(|it| (Reader::new(it), search(it)));
-        JitSymbols {
-            pid,
-            runtime: None,
-            is_monotonic,
-            logs: Vec::new(),
-            maps: maps.collect(),
-            identity,
-            own_tmp,
-            functions: Vec::new(),
-            handed_over: 0,
-            hits: BTreeMap::new(),
-            pending: BTreeSet::new(),
-            used: Vec::new(),
-            is_used: BTreeSet::new(),
-        }
+        self.maps = maps.collect();
+        (self.identity, self.own_tmp) = (identity, own_tmp);
     }
 
     /// Starts following the log at `path`, unless that is done already.
@@ -264,10 +262,18 @@ impl JitSymbols {
     pub fn describe(&self) -> JitProcess {
         let used = self.is_used.iter().map(|&index| &self.functions[index]);
         let may_name_more = self.hits.values().any(|hit| hit.functions.is_empty());
+        // An app may not read the machine's counts, and SELinux would log each attempt.
+        let identity = self
+            .identity
+            .clone()
+            .filter(|_| may_name_more && !Android::is_app() && self.is_running());
         JitProcess {
             pid: self.pid,
             functions: used.filter(|it| it.time.is_some()).cloned().collect(),
-            identity: (may_name_more && self.is_running()).then(|| identify(self.pid)).flatten(),
+            identity: identity.map(|it| ProcessIdentity {
+                unique_until_forks: unique_until_forks(self.pid).unwrap_or(0),
+                ..it
+            }),
             code_ranges: Vec::new(),
         }
     }

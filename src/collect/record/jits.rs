@@ -11,6 +11,7 @@ use super::runtimes::Runtime;
 use crate::formats::perfdata::{Features, JitProcess, Mmap, RecordedSymbol};
 use crate::symbols::Libraries;
 use crate::symbols::jit::Format;
+use crate::sys::procfs;
 
 pub struct Jits {
     processes: BTreeMap<u32, JitSymbols>,
@@ -57,6 +58,13 @@ impl Jits {
             None => log::warn!("cannot open {}, which names JIT code", mmap.path.as_bstr()),
         }
         true
+    }
+
+    /// A container's first process changes its root and its user before it runs the program.
+    pub fn notice_exec(&mut self, pid: u32) {
+        if let Some(jit) = self.processes.get_mut(&pid).filter(|_| procfs::is_alive(pid)) {
+            jit.locate_maps(self.began);
+        }
     }
 
     pub fn notice_anonymous(&mut self, mmap: &Mmap) {

@@ -176,6 +176,7 @@ impl Preprocessor {
                     self.described.insert(pid);
                     self.uid_verdicts.remove(&pid);
                     self.store.forget_stack(tid);
+                    self.store.jits().notice_exec(pid);
                     self.art.forget(pid);
                 }
                 // By now the process may have gone on to another name, or another program.

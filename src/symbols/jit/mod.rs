@@ -20,5 +20,5 @@ pub use search::{Search, owner};
 #[cfg(perf_events)]
 pub use {
     formats::Reader,
-    process::{identify, start_ticks},
+    process::{identify, start_ticks, unique_until_forks},
 };

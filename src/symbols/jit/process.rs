@@ -31,7 +31,7 @@ fn forks() -> Option<u64> {
 }
 
 /// Pids are given out in a circle, so this is when `pid` can first come round.
-fn unique_until_forks(pid: u32) -> Option<u64> {
+pub fn unique_until_forks(pid: u32) -> Option<u64> {
     const RESERVED_PIDS: u64 = 300;
     let limit: u64 = read_to_string("/proc/sys/kernel/pid_max").ok()?.trim().parse().ok()?;
     let (forks, load) = (forks()?, read_to_string("/proc/loadavg").ok()?);
@@ -57,7 +57,7 @@ pub fn identify(pid: u32) -> Option<ProcessIdentity> {
         started: start_ticks(pid)?,
         uid: field("Uid:")?.next()?.parse().ok()?,
         inner_pid: field("NSpid:").and_then(|mut it| it.next_back()?.parse().ok()).unwrap_or(pid),
-        unique_until_forks: unique_until_forks(pid).unwrap_or(0),
+        unique_until_forks: 0,
     })
 }
 

@@ -127,10 +127,12 @@ fn node_is_named_in_its_own_pid_and_mount_namespaces() {
     require!(harness::root());
     let (dir, _) = require!(set_up("node", "split.js"));
     let inside = format!(
-        "exec 3<split.js; mount -t tmpfs none /tmp; cd /tmp; cat <&3 >split.js; exec {NODE}"
+        "sleep 0.5; exec 3<split.js; mount -t tmpfs none /tmp; cd /tmp; cat <&3 >split.js; exec {NODE}"
     );
     dir.write("run.sh", inside);
-    let log = record(&dir, "--jit unshare --pid --fork --mount --mount-proc sh run.sh");
+    // By this name the shell is taken for a runtime, while its process still has our /tmp.
+    std::fs::copy("/bin/sh", dir.path("nodejs")).unwrap();
+    let log = record(&dir, "--jit unshare --pid --fork --mount --mount-proc ./nodejs run.sh");
     check_split(&dir, &log, "node::Start", ["heavy ", "light "]);
 }
 
