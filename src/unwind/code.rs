@@ -65,6 +65,14 @@ impl Code<'_> {
         (size != 0 && !is_at_return).then_some(rule)
     }
 
+    /// Whether this is where an x86_64 fiber of Boost.Context returns to: past the `push %rbp` and
+    /// `jmp *%rbx` that began it, at a call of `_exit(0)`.
+    pub fn ends_fiber(&self) -> bool {
+        self.arch == Arch::X86_64
+            && self.before.ends_with(&[0x55, 0xff, 0xe3])
+            && self.after.starts_with(&[0x48, 0x31, 0xff, 0xe8])
+    }
+
     /// How far to step back from this return address, to be within the call.
     pub fn step_back(&self) -> u8 {
         let is_long = |word| word & 0xe000_f000 == 0xe000_f000;

@@ -18,7 +18,6 @@ use super::{Ending, Mode};
 use crate::base::arch::Arch;
 use crate::base::intern::{GOLDEN_RATIO, Interner, handle};
 use crate::process::AddressSpace;
-use crate::symbols::binary::Symbol;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
 const RECENT_BITS: u32 = 13;
@@ -201,8 +200,8 @@ impl Sites<'_> {
         Some(*sites.entry((position, stop)).or_insert_with(|| {
             let vaddr = image.vaddr(mapping, pc, self.libraries);
             let call = pc.wrapping_sub(2 * u64::from(stop == Stop::Called));
-            let function = &|| self.libraries.locate(mapping, call).symbol;
-            ImagePc { image, vaddr, code: image.code(mapping, pc), stop, function }
+            let function_start = &|| Some(self.libraries.locate(mapping, call).symbol?.start);
+            ImagePc { image, vaddr, code: image.code(mapping, pc), stop, function_start }
                 .site(*mode, rules, context)
         }))
     }
@@ -230,8 +229,8 @@ struct ImagePc<'a> {
     vaddr: u64,
     code: Option<Code<'a>>,
     stop: Stop,
-    /// The symbol around it. Reading symbols is slow, so this is the last resort.
-    function: &'a dyn Fn() -> Option<Symbol<'a>>,
+    /// Where the symbol around it begins. Reading symbols is slow, so this is the last resort.
+    function_start: &'a dyn Fn() -> Option<u64>,
 }
 
 impl ImagePc<'_> {
@@ -296,11 +295,9 @@ impl ImagePc<'_> {
     }
 
     /// Whether this return address, which no call precedes, was planted at the bottom of a
-    /// coroutine's stack: `makecontext` puts the start of a function there, and Boost.Context a
-    /// label in the function that made the stack.
+    /// coroutine's stack: `makecontext` puts the start of a function there.
     fn is_root(&self) -> bool {
-        self.image.begins_function(self.address())
-            || (self.function)().is_some_and(|it| it.name.ends_with(b"make_fcontext"))
+        self.image.begins_function(self.address()) || self.code.is_some_and(|it| it.ends_fiber())
     }
 
     /// The address without the bit that marks Thumb code.
@@ -336,7 +333,7 @@ impl ImagePc<'_> {
             _ if !matches!(code.arch, Arch::Arm | Arch::Arm64) => return None,
             _ => {
                 let by_prologue = || {
-                    let start = (self.function)()?.start;
+                    let start = (self.function_start)()?;
                     read_prologue(code, self.address().checked_sub(start)?.try_into().ok()?)
                 };
                 // Reading ahead is wrong after a call that never returns, and the prologue misses a
