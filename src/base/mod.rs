@@ -12,10 +12,14 @@ pub mod json;
 pub mod logger;
 pub mod progress;
 pub mod ranges;
+pub mod screen;
 pub mod series;
 pub mod staged_file;
+#[cfg(perf_events)]
+pub mod status_line;
 pub mod stopped_by;
 pub mod table;
+pub mod terminal;
 pub mod text;
 pub mod values;
 pub mod zstd;

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod help;
 mod output;
 mod show;
 mod usage;
@@ -12,12 +13,12 @@ use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use anyhow::Result;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use commands::{
-    annotate, binary_cache, debug_unwind, device, diff, dump, export, heap, inject, kmem, latency,
-    manual, merge, report, report_html, report_sample, trace_sched,
+    annotate, binary_cache, browse, debug_unwind, device, diff, dump, export, heap, inject, kmem,
+    latency, manual, merge, report, report_html, report_sample, trace_sched,
 };
 #[cfg(perf_events)]
 use commands::{api, boot_record, cpu_usage, list, live, record, stat};
@@ -48,6 +49,10 @@ struct Cli {
     #[arg(long, value_name = "LEVEL", global = true, help_heading = "Common options")]
     log: Option<Severity>,
 
+    /// Print no messages but errors, and in `report` no headings
+    #[arg(short, long, global = true, help_heading = "Common options")]
+    quiet: bool,
+
     /// Send messages to Android's log where there is one, and not to standard error
     #[arg(long, global = true, help_heading = "Common options")]
     log_to_android_buffer: bool,
@@ -67,6 +72,7 @@ enum Command {
     BinaryCache(binary_cache::Args),
     #[cfg(perf_events)]
     BootRecord(boot_record::Args),
+    Browse(Box<browse::Args>),
     Completions(manual::CompletionsArgs),
     #[cfg(perf_events)]
     CpuUsage(cpu_usage::Args),
@@ -97,6 +103,7 @@ enum Command {
     Report(Box<report::Args>),
     ReportHtml(Box<report_html::Args>),
     ReportSample(Box<report_sample::Args>),
+    Script(Box<export::ScriptArgs>),
     #[cfg(perf_events)]
     Stat(Box<stat::Args>),
     #[cfg(perf_events)]
@@ -133,7 +140,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     let cli = Cli::from_arg_matches(&matches).map_err(usage_error)?;
     let command = matches.subcommand().map(|_| Command::from_arg_matches(&matches));
     let command = command.transpose().map_err(usage_error)?;
-    set_severity(cli.log.unwrap_or(Severity::Info));
+    set_severity(cli.log.unwrap_or(if cli.quiet { Severity::Error } else { Severity::Info }));
     if cli.log_to_android_buffer {
         use_android_buffer();
     }
@@ -144,10 +151,42 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
     // Subcommands whose flags depend on their order read it from `own`.
     let (Some(command), Some((_, own)), false) = (command, matches.subcommand(), cli.help) else {
         let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
-        print_help(&levels.map(|(name, _)| name.to_owned()).collect::<Vec<_>>(), out)?;
-        return Ok(ExitCode::SUCCESS);
+        let subcommand = levels.map(|(name, _)| name.to_owned()).collect();
+        return output::paged(out, |out| {
+            dispatch(Command::Help { subcommand }, &matches, &words, out)
+        });
     };
     output::check_arguments_apart(&matches)?;
+    match is_paged(&matches) {
+        true => output::paged(out, |out| dispatch(command, own, &words, out)),
+        false => dispatch(command, own, &words, out),
+    }
+}
+
+/// Whether the subcommand only prints, and may print much.
+fn is_paged(matches: &ArgMatches) -> bool {
+    const PAGED: [&str; 9] = [
+        "annotate",
+        "diff",
+        "dump",
+        "help",
+        "latency",
+        "list",
+        "report",
+        "report-sample",
+        "script",
+    ];
+    let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    levels.last().is_some_and(|(name, _)| PAGED.contains(&name))
+        && matches.subcommand_name() != Some("device")
+}
+
+fn dispatch(
+    command: Command,
+    own: &ArgMatches,
+    words: &[OsString],
+    out: &mut dyn Write,
+) -> Result<ExitCode> {
     match command {
         Command::Annotate(args) => annotate::run(*args, out)?,
         Command::BinaryCache(args) => binary_cache::run(args)?,
@@ -157,6 +196,7 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::ApiPrepare(args) => api::prepare(args)?,
         #[cfg(perf_events)]
         Command::BootRecord(args) => return boot_record::run(args, out),
+        Command::Browse(args) => browse::run(*args)?,
         Command::Completions(args) => manual::completions(args, definitions(), out)?,
         #[cfg(perf_events)]
         Command::CpuUsage(args) => cpu_usage::run(args, out)?,
@@ -165,8 +205,8 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         Command::Diff(args) => return diff::run(*args, own, out),
         Command::Dump(args) => dump::run(args, out)?,
         Command::Export(args) => export::run(*args, own, out)?,
-        Command::Heap(args) => heap::run(*args, &words, out)?,
-        Command::Help { subcommand } => print_help(&subcommand, out)?,
+        Command::Heap(args) => heap::run(*args, words, out)?,
+        Command::Help { subcommand } => help::print(definitions(), &subcommand, out)?,
         Command::Inject(args) => inject::run(*args, out)?,
         Command::Kmem(args) => return kmem::run(*args, out),
         #[cfg(perf_events)]
@@ -176,10 +216,11 @@ fn run(args: impl IntoIterator<Item = OsString>, out: &mut dyn Write) -> Result<
         #[cfg(perf_events)]
         Command::Monitor(args) => live::monitor(*args, own, out)?,
         #[cfg(perf_events)]
-        Command::Record(args) => return record::run(*args, own, &words, out),
+        Command::Record(args) => return record::run(*args, own, words, out),
         Command::Report(args) => report::run(*args, out)?,
         Command::ReportHtml(args) => report_html::run(*args)?,
         Command::ReportSample(args) => report_sample::run(*args, out)?,
+        Command::Script(args) => export::script(*args, out)?,
         #[cfg(perf_events)]
         Command::Stat(args) => return stat::run(*args, own, out),
         #[cfg(perf_events)]
@@ -229,16 +270,6 @@ fn with_value_rules(command: clap::Command) -> clap::Command {
     };
     let command = command.mut_subcommands(args::profile::accept_script_spellings);
     command.mut_subcommands(|subcommand| subcommand.mut_args(take_any_value))
-}
-
-fn print_help(subcommands: &[String], out: &mut dyn Write) -> Result<()> {
-    let mut root = definitions();
-    root.build();
-    let command = subcommands.iter().try_fold(&mut root, |command, name| {
-        let unknown = || format!("unknown subcommand '{name}'; `simpleperf help` lists them");
-        command.find_subcommand_mut(name).with_context(unknown)
-    })?;
-    Ok(write!(out, "{}", command.render_help())?)
 }
 
 #[cfg(test)]

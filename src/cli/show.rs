@@ -33,7 +33,11 @@ pub fn show(view: View, recording: &Path, symfs: Option<&Path>, out: &mut dyn Wr
     };
     match view {
         View::Table => {
-            let config = report::Config { max_rows: ROWS, ..Default::default() };
+            let config = report::Config {
+                max_rows: ROWS,
+                format: report::Format::Table(output::table_style(None)),
+                ..Default::default()
+            };
             output::write_to(None, out, |out| report::report(profile, &config, out))
         }
         View::Html => {
@@ -47,4 +51,20 @@ pub fn show(view: View, recording: &Path, symfs: Option<&Path>, out: &mut dyn Wr
             Ok(())
         }
     }
+}
+
+/// Tells a person, but no script, what was written and how to look at it.
+#[cfg(perf_events)]
+pub fn suggest_browsing(recording: &Path) {
+    use crate::base::terminal;
+    use crate::profile::Unit;
+    use crate::views::export::flamegraph::amount;
+
+    let file = recording.metadata().ok().filter(|it| it.is_file() && terminal::stderr().is_some());
+    let (Some(file), name) = (file, recording.to_string_lossy()) else { return };
+    let word = match shlex::try_quote(&name) {
+        Ok(word) if name != "perf.data" => format!(" {word}"),
+        _ => String::new(),
+    };
+    log::info!("Wrote {name}, {}. Next: simpleperf browse{word}", amount(file.len(), Unit::Bytes));
 }

@@ -16,7 +16,7 @@ mod tracepoints;
 mod tracing_data;
 
 pub use self::{
-    builtin::builtin_name,
+    builtin::{all as builtin_events, builtin_name},
     catalog::Catalog,
     filter::Filter,
     format::{Field, FieldValue, Format},

@@ -49,14 +49,14 @@ impl View for Monitor {
         }
     }
 
-    fn update(&mut self, _: &Resolver, _: u64, out: &mut dyn Write) -> Result<bool> {
+    fn update(&mut self, _: &mut Resolver, _: u64, out: &mut dyn Write) -> Result<bool> {
         out.write_all(&self.text)?;
         self.text.clear();
         out.flush()?;
         Ok(true)
     }
 
-    fn finish(&mut self, resolver: &Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
+    fn finish(&mut self, resolver: &mut Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
         self.update(resolver, lost, out)?;
         log::info!("Processed samples: {}", self.samples);
         if lost > 0 {

@@ -21,7 +21,7 @@ impl TraceSched {
 
 impl View for TraceSched {
     fn begin(&mut self, events: Vec<EventInfo>) -> Result<()> {
-        let runtimes = Runtimes::new(&events, self.config)
+        let runtimes = Runtimes::new(&events, self.config.clone())
             .with_context(|| format!("cannot read the format of {EVENT}; run as root"))?;
         self.runtimes.insert(runtimes).tracer = Some(std::process::id());
         Ok(())
@@ -37,11 +37,11 @@ impl View for TraceSched {
         }
     }
 
-    fn update(&mut self, _: &Resolver, _: u64, _: &mut dyn Write) -> Result<bool> {
+    fn update(&mut self, _: &mut Resolver, _: u64, _: &mut dyn Write) -> Result<bool> {
         Ok(true)
     }
 
-    fn finish(&mut self, _: &Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
+    fn finish(&mut self, _: &mut Resolver, lost: u64, out: &mut dyn Write) -> Result<()> {
         self.runtimes.iter().try_for_each(|runtimes| runtimes.print(lost, out))
     }
 }

@@ -14,7 +14,7 @@ use super::tables::{Tables, Thread};
 use crate::base::ranges::Ranges;
 
 /// `--section`, `--slowest` and `--time`.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Focus {
     /// Names or whole titles.
     pub sections: Vec<String>,

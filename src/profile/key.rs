@@ -46,6 +46,10 @@ pub enum Key {
     Cpu,
     /// The tracepoint's field of this name.
     Field(&'static str),
+    /// The process's name, which sums all runs of a program.
+    Program,
+    /// The process's command line, or its name where the recording lacks that.
+    CommandLine,
 }
 
 impl Key {
@@ -53,7 +57,7 @@ impl Key {
         [Key::Thread, Key::Pid, Key::Tid, Key::Library, Key::Function];
 
     /// Each key but a field, what `--sort` calls it, and its column's title.
-    pub(crate) const ALL: [(Key, &str, &str); 16] = [
+    pub(crate) const ALL: [(Key, &str, &str); 18] = [
         (Key::Thread, "comm", "Command"),
         (Key::Pid, "pid", "Pid"),
         (Key::Tid, "tid", "Tid"),
@@ -66,6 +70,8 @@ impl Key {
         (Key::LibraryTo, "dso_to", "Target Shared Object"),
         (Key::FunctionFrom, "symbol_from", "Source Symbol"),
         (Key::FunctionTo, "symbol_to", "Target Symbol"),
+        (Key::Program, "program", "Program"),
+        (Key::CommandLine, "cmdline", "Command Line"),
         (Key::Section, "section", "Section"),
         (Key::State, "state", "State"),
         (Key::Time, "time", "Time"),
@@ -88,6 +94,11 @@ impl Key {
         self.names().0
     }
 
+    /// Whether `--sort` takes `name` for it. Linux perf has a shorter one for functions.
+    pub(crate) fn is_called(self, name: &str) -> bool {
+        self.name() == name || self == Key::Function && name == "sym"
+    }
+
     pub(crate) fn title(self) -> &'static str {
         self.names().1
     }
@@ -96,10 +107,14 @@ impl Key {
         matches!(self, Key::LibraryFrom | Key::LibraryTo | Key::FunctionFrom | Key::FunctionTo)
     }
 
+    pub(crate) fn is_of_thread(self) -> bool {
+        matches!(self, Key::Thread | Key::Pid | Key::Tid | Key::Program)
+    }
+
     /// Whether a live view, which has no debug information and no later passes, can sort by it.
     #[cfg(perf_events)]
     pub(crate) fn is_live(self) -> bool {
-        Key::DEFAULT.contains(&self) || self == Key::Address
+        Key::DEFAULT.contains(&self) || matches!(self, Key::Address | Key::Program)
     }
 }
 
@@ -109,6 +124,7 @@ pub struct ThreadKey {
     pid: TaskId,
     tid: TaskId,
     name: Option<Name>,
+    program: Option<Name>,
     labels: Option<Rc<Labels>>,
 }
 
@@ -116,8 +132,24 @@ impl ThreadKey {
     pub fn new(keys: &[Key], thread: &Thread, labels: Option<&Labels>) -> ThreadKey {
         let id = |key, id| if keys.contains(&key) { id } else { TaskId::default() };
         let name = keys.contains(&Key::Thread).then(|| thread.name.clone());
-        let labels = labels.cloned().map(Rc::new);
-        ThreadKey { pid: id(Key::Pid, thread.pid), tid: id(Key::Tid, thread.tid), name, labels }
+        let program = keys.contains(&Key::Program).then(|| thread.process_name.clone());
+        let has = |key| keys.contains(&key);
+        let labels = labels.map(|it| Labels {
+            section: it.section.clone().filter(|_| has(Key::Section)),
+            command_line: it.command_line.clone().filter(|_| has(Key::CommandLine)),
+            state: it.state.filter(|_| has(Key::State)),
+            cpu: it.cpu.filter(|_| has(Key::Cpu)),
+            slice: it.slice.filter(|_| has(Key::Time)),
+            fields: it.fields.iter().filter(|it| has(Key::Field(it.0))).cloned().collect(),
+        });
+        let labels = labels.filter(|it| *it != Labels::default()).map(Rc::new);
+        ThreadKey {
+            pid: id(Key::Pid, thread.pid),
+            tid: id(Key::Tid, thread.tid),
+            name,
+            program,
+            labels,
+        }
     }
 }
 
@@ -183,6 +215,12 @@ pub enum Value<'a> {
 }
 
 impl RowKey {
+    /// The row of `thread` under `keys`, which are all of threads.
+    pub fn of_thread(keys: &[Key], thread: &Thread) -> RowKey {
+        let thread = ThreadKey::new(keys, thread, None);
+        RowKey { thread, code: CodeKey::default(), branch_source: None }
+    }
+
     pub fn value(&self, key: Key) -> Value<'_> {
         let (name, labels) = (self.name(key), self.thread.labels.as_deref());
         let text = name.map_or("??", |name| name);
@@ -211,6 +249,8 @@ impl RowKey {
         match key {
             Key::Thread => self.thread.name.as_ref(),
             Key::Pid | Key::Tid | Key::Address | Key::State | Key::Time | Key::Cpu => None,
+            Key::Program => self.thread.program.as_ref(),
+            Key::CommandLine => self.thread.labels.as_ref()?.command_line.as_ref(),
             Key::Section => self.thread.labels.as_ref()?.section.as_ref(),
             Key::Field(name) => {
                 let fields = &self.thread.labels.as_ref()?.fields;

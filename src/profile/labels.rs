@@ -1,5 +1,7 @@
-//! What sets samples apart besides their thread and stack: section, state, time, CPU and fields.
+//! What sets samples apart besides their thread and stack: section, command line, state, time,
+//! CPU and fields.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
@@ -8,13 +10,15 @@ use super::metadata::Metadata;
 use super::nesting::Innermost;
 use super::sample::RawSample;
 use super::state::State;
-use super::tables::{Labels, LabelsId, Tables, Thread};
+use super::tables::{Labels, LabelsId, Name, Tables, Thread};
 use crate::events::{Field, FieldValue};
+use crate::formats::perfdata::{Extension, Record};
 
 /// The labels that a view needs. The others stay `None`, so that they split no rows.
 #[derive(Clone, Default, PartialEq)]
 pub struct WantedLabels {
     pub section: bool,
+    pub command_line: bool,
     pub state: bool,
     pub cpu: bool,
     /// The length of a time slice, in nanoseconds.
@@ -28,6 +32,8 @@ pub struct Labeller {
     wanted: WantedLabels,
     start: u64,
     sections: Innermost,
+    /// By pid, and the time from which each holds. A wait is labelled only when it has ended.
+    command_lines: BTreeMap<(u32, u64), Option<Name>>,
     /// By event, and then as in `wanted`.
     fields: Vec<Vec<Option<Field>>>,
 }
@@ -40,6 +46,11 @@ impl Labeller {
             return Ok(None);
         };
         wanted.fields.iter().try_for_each(|field| check_field(field, &input.metadata))?;
+        ensure!(
+            !wanted.command_line || input.metadata.has_command_lines(),
+            "{} has no command lines; record with --cmdlines, or sort by program,pid",
+            input.metadata.name
+        );
         let fields = input.metadata.events.iter().map(|event| {
             let field = |name: &&str| event.format.as_ref()?.field(name).cloned();
             wanted.fields.iter().map(field).collect()
@@ -49,8 +60,33 @@ impl Labeller {
             wanted: wanted.clone(),
             start: input.start_time,
             sections: Innermost::new(sections, tables),
+            command_lines: BTreeMap::new(),
             fields: fields.collect(),
         }))
+    }
+
+    /// Follows a record that gives a process its command line, or starts one with its parent's.
+    pub fn apply(&mut self, record: &Record, time: u64, tables: &mut Tables) {
+        let (pid, line) = match *record {
+            _ if !self.wanted.command_line => return,
+            Record::Extension(Extension::CommandLine { pid, text, .. }) => {
+                (pid, (!text.is_empty()).then(|| tables.name(text)))
+            }
+            Record::Fork(task) if task.pid != task.parent_pid => {
+                (task.pid, self.command_line(task.parent_pid, time))
+            }
+            _ => return,
+        };
+        self.command_lines.insert((pid, time), line);
+    }
+
+    /// That of a process that was already running is read a little after its first samples.
+    fn command_line(&self, pid: u32, time: u64) -> Option<Name> {
+        let earlier = self.command_lines.range((pid, 0)..=(pid, time)).next_back();
+        earlier
+            .or_else(|| self.command_lines.range((pid, time)..=(pid, u64::MAX)).next())?
+            .1
+            .clone()
     }
 
     /// Cuts a stretch of a thread's time wherever a label changes.
@@ -92,7 +128,11 @@ impl Labeller {
         };
         let fields =
             self.wanted.fields.iter().zip(&self.fields[source]).filter_map(value).collect();
+        let Thread { pid, process_name, .. } = &tables[sample.thread];
+        let command_line =
+            || self.command_line(pid.raw(), sample.time).unwrap_or(process_name.clone());
         let labels = Labels {
+            command_line: self.wanted.command_line.then(command_line),
             section: self.sections.at(&tables[sample.thread], sample.time).0.cloned(),
             state: self.wanted.state.then_some(state),
             cpu: sample.cpu.filter(|_| self.wanted.cpu),

@@ -8,7 +8,7 @@ use bstr::BString;
 
 use crate::base::arch::Arch;
 use crate::events::{self, Format, TracingData};
-use crate::formats::perfdata::extension::WAKERS_KEY;
+use crate::formats::perfdata::extension::{COMMAND_LINES_KEY, WAKERS_KEY};
 use crate::formats::perfdata::heap::INTERVAL_KEY;
 use crate::formats::perfdata::{
     Attr, AttrFlags, MetaInfo, ReadFormat, Recording, SampleType, event_type,
@@ -91,6 +91,11 @@ impl Metadata {
     /// Whether it was recorded with `--wakers`.
     pub fn has_wakers(&self) -> bool {
         self.meta.is_true(WAKERS_KEY)
+    }
+
+    /// Whether it was recorded with `--cmdlines`.
+    pub fn has_command_lines(&self) -> bool {
+        self.meta.is_true(COMMAND_LINES_KEY)
     }
 
     /// The event whose samples begin off-CPU time, if that was traced.

@@ -45,9 +45,7 @@ pub use focus::Focus;
 pub use gaps::Gaps;
 pub use input::Input;
 pub use inputs::Profile;
-#[cfg(perf_events)]
-pub use key::RowKey;
-pub use key::{Key, Value};
+pub use key::{Key, RowKey, Value};
 pub use metadata::{EventInfo, Metadata, Unit, event_name};
 pub use options::{Depth, OffCpuMode, Options};
 pub use reader::Reader;

@@ -127,6 +127,7 @@ impl Options {
                 Key::Line | Key::File => self.require(Detail::Lines),
                 Key::Section => self.labels.section = true,
                 Key::State => self.labels.state = true,
+                Key::CommandLine => self.labels.command_line = true,
                 Key::Cpu => self.labels.cpu = true,
                 Key::Time => self.labels.slice = Some(slice.max(1)),
                 Key::Field(name) => self.labels.fields.push(name),

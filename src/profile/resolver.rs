@@ -303,6 +303,24 @@ impl Resolver {
         libraries.locate(&mapping, address).symbol.map(|_| mapping)
     }
 
+    /// `frame`, of the current input, as it would be had lines been asked for. For a view that needs
+    /// those of a few frames only.
+    pub fn with_source(&mut self, frame: FrameId) -> FrameId {
+        if self.wants_lines() {
+            return frame;
+        }
+        let origin = self.origin(frame);
+        self.detail = Detail::Lines;
+        self.find_files(self.tables.function_of(frame).module, origin.library);
+        let frame = self.add_with_source(self.tables[frame].clone(), origin);
+        self.detail = Detail::Symbols;
+        frame
+    }
+
+    fn find_files(&mut self, module: ModuleId, library: LibraryId) {
+        self.tables.modules[module.index()].binaries = self.libraries.binaries(library).to_vec();
+    }
+
     fn add_with_source(&mut self, frame: Frame, origin: Origin) -> FrameId {
         let mut levels = match self.detail {
             Detail::Symbols => Vec::new(),

@@ -84,6 +84,7 @@ pub struct Thread {
 pub struct Labels {
     /// The name of the innermost section.
     pub section: Option<Name>,
+    pub command_line: Option<Name>,
     pub state: Option<State>,
     pub cpu: Option<u32>,
     /// Where its time slice begins, in nanoseconds from the start of the recording.

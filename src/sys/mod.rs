@@ -24,7 +24,6 @@ mod seccomp;
 mod setting;
 mod signals;
 pub mod system;
-mod terminal;
 pub mod tracefs;
 mod workload;
 
@@ -37,7 +36,6 @@ pub use self::{
     ring::Ring,
     setting::{Setting, raise_sysctl, sysctl},
     signals::{Signals, exit_with_parent, set_nonblocking, take_signal, wait_readable},
-    terminal::{Key, Terminal},
     workload::{Workload, exit_code},
 };
 

@@ -64,6 +64,19 @@ pub fn process_name(pid: u32) -> Option<BString> {
     (!name.is_empty()).then(|| name.into())
 }
 
+/// A process's arguments, with quotes around those that have a space or are empty.
+pub fn command_line(pid: u32) -> Option<BString> {
+    let words = read_of_process(pid, "cmdline").ok()?;
+    let words = words.trim_end_with(|c| c == '\0');
+    let quote = |word: &[u8]| match shlex::bytes::try_quote(word) {
+        Ok(quoted) if word.is_empty() || word.find_byteset(" \t\n").is_some() => {
+            quoted.into_owned()
+        }
+        _ => word.to_vec(),
+    };
+    (!words.is_empty()).then(|| bstr::join(" ", words.split_str("\0").map(quote)).into())
+}
+
 /// The first word of a line in a thread's `status`.
 fn status(tid: u32, key: &str) -> Option<String> {
     let status = read(tid, "status").ok()?;

@@ -56,6 +56,7 @@ pub struct Config {
     pub keys: Vec<Key>,
     /// Whether a function is also charged with what the functions that it calls allocate.
     pub show_children: bool,
+    pub style: Style,
     pub graph: Option<Direction>,
 }
 
@@ -257,7 +258,7 @@ impl Slab<'_> {
     }
 
     fn print_rows(mut self, out: &mut dyn Write) -> Result<()> {
-        let Config { keys, show_children, graph } = self.config;
+        let Config { keys, show_children, graph, style } = self.config;
         let chains = self.chains.take().filter(|_| keys.contains(&Key::Caller));
         let caller = |row: RowId| self.keys[row].caller.as_deref().unwrap_or_default();
         let compare = |a, b, key| match key {
@@ -280,8 +281,9 @@ impl Slab<'_> {
         }
         let mut graphs = chains.map(|chains| Graphs::new(chains, rows.len()));
         graphs.iter_mut().for_each(|graphs| graphs.prepare(&rows, true));
-        let no_limits = super::report::Config::default();
-        Ok(table.print_with(&Style::Aligned, out, |index, out| {
+        let format = super::report::Format::Table(style.clone());
+        let no_limits = super::report::Config { format, ..Default::default() };
+        Ok(table.print_with(style, out, |index, out| {
             let Some(graphs) = &graphs else { return Ok(()) };
             let row = rows[index];
             let own = if *graph == Some(Direction::CallerFirst) {

@@ -1,6 +1,7 @@
 //! What is made of a recording: one file or folder for each view.
 
 pub mod annotate;
+pub mod browse;
 pub mod debug_unwind;
 pub mod diff;
 pub mod dump;
@@ -13,5 +14,6 @@ pub mod latency;
 pub mod report;
 pub mod report_sample;
 pub mod sched;
+pub mod short_cells;
 pub mod short_names;
 mod web;

@@ -19,12 +19,13 @@ pub const EVENT: &str = "sched:sched_stat_runtime";
 /// Rows with a smaller share, in percent, are left out.
 const LEAST_SHARE: f64 = 0.01;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Config {
     pub show_threads: bool,
     /// A thread spins if it runs for more than `spin_rate` of any stretch this long.
     pub spin_period: Duration,
     pub spin_rate: f64,
+    pub style: Style,
 }
 
 /// Prints the runtimes in a recording.
@@ -213,7 +214,7 @@ impl Runtimes {
                 add_row("Thread", thread.runtime, *tid, &thread.name);
             }
         }
-        table.print(&Style::Aligned, out)?;
+        table.print(&self.config.style, out)?;
         processes.iter().try_for_each(|process| print_spins(process, out))
     }
 }
@@ -244,8 +245,12 @@ mod tests {
     use crate::profile::{Tables, TaskId};
 
     const MS: u64 = 1_000_000;
-    const CONFIG: Config =
-        Config { show_threads: false, spin_period: Duration::from_secs(1), spin_rate: 0.8 };
+    const CONFIG: Config = Config {
+        style: Style::Aligned,
+        show_threads: false,
+        spin_period: Duration::from_secs(1),
+        spin_rate: 0.8,
+    };
 
     /// The spins of a thread that runs for so many ms in each 10.
     fn spins(runtimes: impl Iterator<Item = u64>) -> u64 {

@@ -6,10 +6,17 @@ use crate::harness::load::{self, Tmux};
 use crate::harness::{self, Background, SIMPLEPERF, Scratch};
 use crate::{assert_has, require};
 
-/// The first percentage in the row that ends in `name`.
+/// The percentages in the row of the function `name`.
+fn shares(table: &str, name: &str) -> Vec<f64> {
+    let row = table.lines().find(|line| line.contains('%') && line.split(' ').any(|it| it == name));
+    row.into_iter()
+        .flat_map(|row| row.split(' '))
+        .filter_map(|it| it.strip_suffix('%')?.parse().ok())
+        .collect()
+}
+
 fn share(table: &str, name: &str) -> f64 {
-    let row = table.lines().find(|line| line.ends_with(&format!("  {name}")));
-    row.and_then(|row| row.split('%').next()?.parse().ok()).unwrap_or(0.0)
+    shares(table, name).first().copied().unwrap_or(0.0)
 }
 
 fn shows_split(table: &str, more: &str, less: &str) -> bool {
@@ -28,17 +35,19 @@ fn top_shows_the_split_follows_the_load_and_obeys_keys() {
     tmux.wait_until(|screen| shows_split(screen, "second", "first"));
 
     tmux.press("Down Enter");
-    let callers = tmux.wait_for("-- both");
-    assert_has!(callers, "-- first");
-    assert_has!(callers, " main\n");
-    tmux.press("Enter / SECO Enter");
+    tmux.wait_until(|screen| screen.contains("Called by") && share(screen, "both") > 20.0);
+    tmux.press("Escape / SECO Enter");
     tmux.wait_until(|screen| share(screen, "second") > 60.0 && !screen.contains("first"));
     tmux.press("Escape");
-    tmux.wait_for("  first");
+    tmux.wait_for(" first ");
     tmux.press("c");
-    tmux.wait_until(|screen| screen.contains("Children") && share(screen, "main") > 95.0);
+    tmux.wait_until(|screen| {
+        screen.contains("↓Total") && shares(screen, "main").last() > Some(&95.0)
+    });
     tmux.press("c s");
     tmux.wait_for(&format!("changing_load  {}", load.pid()));
+    tmux.press("4");
+    tmux.wait_for("▏both");
     tmux.press("Space");
     tmux.wait_for("[held]");
     tmux.press("q");

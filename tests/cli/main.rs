@@ -47,6 +47,8 @@ mod snapshots;
 #[cfg(perf_events)]
 mod stat;
 #[cfg(perf_events)]
+mod terminal;
+#[cfg(perf_events)]
 mod tracepoints;
 #[cfg(all(perf_events, target_arch = "x86_64"))]
 mod unwind;

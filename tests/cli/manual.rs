@@ -142,6 +142,9 @@ fn bash_completes_subcommands_and_options() {
     dir.write("complete", script);
     assert_eq!(dir.exec(&bash, "complete report-s").ok(), "report-sample\n");
     assert_eq!(dir.exec(&bash, "complete report --chi").ok(), "--children\n");
+    assert_eq!(dir.exec(&bash, "complete report --sort src").ok(), "srcline srcfile\n");
+    #[cfg(perf_events)]
+    assert_eq!(dir.exec(&bash, "complete record -e cpu-cl").ok(), "cpu-clock\n");
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub enum User {
 impl User {
     pub const ALL: [User; 2] = [User::Root, User::Shell];
 
-    fn serial(self) -> Result<String, std::env::VarError> {
+    pub fn serial(self) -> Result<String, std::env::VarError> {
         std::env::var(match self {
             User::Root => "DEVICE_ROOT",
             User::Shell => "DEVICE_SHELL",

@@ -11,4 +11,4 @@ pub use files::{
 pub(crate) use names::cat;
 pub use names::{MAX_NAME_LEN, clip, lossy, to_path};
 pub use numbers::{hex, with_commas};
-pub use terminal::{harmless, print_message};
+pub use terminal::{harmless, harmless_but_painted, print_message};

@@ -180,6 +180,10 @@ fn run_within(
     let android = Android::require("without root, --app")?;
     let mut flags = given_flags(subcommand, matches)?;
     flags.retain(|flag| !OUTER.contains(&flag.name.as_str()));
+    // The system's own simpleperf may run it, which has no such flag.
+    for flag in flags.iter_mut().filter(|flag| flag.name == "--quiet") {
+        *flag = Flag::new("--log", "error");
+    }
     leave_tracefs_to_us(&mut flags);
     let mut kernel = KernelUse::None;
     if subcommand != "api-collect" {

@@ -84,7 +84,7 @@ struct StackArgs {
     #[arg(long)]
     inline: bool,
 
-    /// Keep the frames of ART's interpreter around Java methods, as only `report` does by default
+    /// Keep the frames of ART's interpreter around Java methods, as `report` and `browse` do by default
     #[arg(long, overrides_with = "no_show_art_frames")]
     show_art_frames: bool,
 
@@ -92,7 +92,7 @@ struct StackArgs {
     #[arg(long)]
     no_show_art_frames: bool,
 
-    /// Show a compiled Java method as its interpreted self, as all but `report` do by default
+    /// Show a compiled Java method as its interpreted self, as all but those two do by default
     #[arg(long, overrides_with = "no_merge_java_methods")]
     merge_java_methods: bool,
 

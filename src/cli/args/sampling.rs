@@ -18,7 +18,7 @@ use crate::sys::{Feature, system};
 pub struct SamplingArgs {
     /// Samples a second, for the events that follow. The first -f or -c also covers earlier events
     /// [default: 4000]
-    #[arg(short = 'f', visible_short_alias = 'F', value_name = "RATE", value_parser = between::<1, 0x7fff_fffe>)]
+    #[arg(short = 'f', visible_short_alias = 'F', value_name = "RATE|max", value_parser = frequency)]
     frequency: Vec<u64>,
 
     /// Events between samples, in place of -f [default for tracepoints: 1]
@@ -76,6 +76,14 @@ pub fn between<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64> {
     ensure!(number >= LEAST, "expected at least {LEAST}");
     ensure!(number <= MOST, "expected at most {MOST}");
     Ok(number)
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    if text != "max" {
+        return between::<1, 0x7fff_fffe>(text);
+    }
+    let limit = crate::sys::sysctl("kernel.perf_event_max_sample_rate");
+    Ok(limit.context("the kernel's limit cannot be read; give a number")?.max(1) as u64)
 }
 
 pub fn pages(text: &str) -> Result<usize> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::base::values;
 use crate::cli::args::profile::InputArgs;
@@ -83,6 +83,19 @@ impl CodeArgs {
         disassembler.jobs = self.jobs.map_or(disassembler.jobs, usize::from);
         disassembler.job_size = self.disassemble_job_size;
         Ok(disassembler)
+    }
+
+    /// A config with a disassembler if there is one. One that was named must be there.
+    pub fn for_browsing(self) -> Result<Config> {
+        ensure!(
+            self.source_dirs.iter().all(|folder| folder.is_dir()),
+            "--source-dirs takes folders"
+        );
+        let disassembler = match self.disassembler() {
+            Err(_) if self.objdump.is_none() && self.ndk_path.is_none() => None,
+            found => Some(found?),
+        };
+        Ok(Config { disassembler, ..self.config() })
     }
 
     /// A config that knows where to look, and lists nothing yet.

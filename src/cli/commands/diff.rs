@@ -86,7 +86,7 @@ pub struct Args {
 }
 
 fn sort_key(name: &str) -> Result<Key> {
-    KEYS.into_iter().find(|key| key.name() == name).with_context(|| {
+    KEYS.into_iter().find(|key| key.is_called(name)).with_context(|| {
         format!("cannot match rows by '{name}'; the keys are {}", KEYS.map(Key::name).join(", "))
     })
 }
@@ -124,7 +124,7 @@ pub fn run(args: Args, own: &ArgMatches, out: &mut dyn Write) -> Result<ExitCode
             _ if args.json => Format::Json,
             _ if args.markdown => Format::Markdown,
             _ if args.csv => Format::Table(Style::Csv { separator: ",".into() }),
-            _ => Format::Table(Style::Aligned),
+            _ => Format::Table(output::table_style(args.output.as_deref())),
         },
     };
     let counts = files.iter().map(|file| Counts::read(file)).collect::<Result<Vec<_>>>()?;

@@ -37,6 +37,23 @@ pub struct Args {
     input: InputArgs,
 }
 
+/// Print each sample and its stack, as `perf script` does
+#[derive(clap::Args)]
+#[command(after_help = "It is short for `export --format perf-script`.
+
+Examples:
+  simpleperf script >out.perf")]
+pub struct ScriptArgs {
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub fn script(args: ScriptArgs, out: &mut dyn Write) -> Result<()> {
+    let mut profile = args.input.open()?;
+    profile.options.show_progress = Path::new("/dev/stdout").is_file();
+    output::write_to(None, out, |out| Ok(profile.export("perf-script", out)?))
+}
+
 fn options_of_formats() -> Vec<clap::Arg> {
     let options =
         FORMATS.iter().flat_map(|it| Vec::from_iter(it.options().get_arguments().cloned()));

@@ -97,6 +97,7 @@ fn report(args: ReportArgs, out: &mut dyn Write) -> Result<()> {
         keys: args.slab_sort.split(',').map(key).collect::<Result<_>>()?,
         show_children: args.children || args.graph.is_some(),
         graph: args.graph,
+        style: output::table_style(args.output.as_deref()),
     };
     let profile = args.profile.open(&[args.input], Options::tracepoints())?;
     output::write_to(args.output.as_deref(), out, |out| kmem::report(profile, &config, out))
@@ -123,7 +124,8 @@ fn record(mut words: Vec<std::ffi::OsString>, out: &mut dyn Write) -> Result<Exi
     if given.get_flag("help") || given.get_flag("version") {
         return crate::cli::run(line.into_iter().filter(|word| word != "--slab"), out);
     }
-    given.get_one("log").copied().into_iter().for_each(crate::base::logger::set_severity);
+    let quiet = given.get_flag("quiet").then_some(crate::base::logger::Severity::Error);
+    given.get_one("log").copied().or(quiet).into_iter().for_each(crate::base::logger::set_severity);
     if given.get_flag("log_to_android_buffer") {
         crate::cli::use_android_buffer();
     }

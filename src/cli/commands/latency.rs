@@ -40,6 +40,7 @@ pub struct Args {
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
     let profile = args.profile.open(&[last_input(&args.inputs)], Options::scripts())?;
-    let format = if args.json { Format::Json } else { Format::Text };
+    let style = output::table_style(args.output.as_deref());
+    let format = if args.json { Format::Json } else { Format::Text(style) };
     output::write_to(args.output.as_deref(), out, |out| latency::report(profile, format, out))
 }

@@ -35,13 +35,17 @@ pub struct TopArgs {
     #[arg(short = 'd', value_name = "SECONDS", default_value = "2", value_parser = values::seconds)]
     period_of_table: Duration,
 
-    /// What sets rows apart: comm, pid, tid, dso, symbol, vaddr_in_file
-    #[arg(long, value_name = "KEY,...", default_value = "dso,symbol")]
+    /// What sets rows apart: comm, pid, tid, program, dso, symbol, vaddr_in_file
+    #[arg(short, long, value_name = "KEY,...", default_value = "dso,symbol")]
     sort: String,
 
     /// With -g, also charge each function with the functions that it calls
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_children")]
     children: bool,
+
+    /// Charge it only with its own samples, as is the default
+    #[arg(long)]
+    no_children: bool,
 
     /// Leave out samples in the kernel
     #[arg(short = 'K', conflicts_with = "hide_user")]

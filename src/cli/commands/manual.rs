@@ -4,10 +4,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::Command;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, Command};
 use clap_complete::Shell;
 
 use crate::cli::output;
+use crate::events;
+use crate::profile::Key;
+use crate::views::{diff, kmem};
 
 /// Print a script that completes subcommands and options in a shell
 #[derive(clap::Args)]
@@ -30,12 +34,35 @@ pub struct ManArgs {
     output: PathBuf,
 }
 
-pub fn completions(args: CompletionsArgs, mut root: Command, out: &mut dyn Write) -> Result<()> {
+pub fn completions(args: CompletionsArgs, root: Command, out: &mut dyn Write) -> Result<()> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
     let shell = args.shell.context("name a shell")?;
-    clap_complete::generate(shell, &mut root, "simpleperf", &mut script);
+    clap_complete::generate(shell, &mut with_suggestions(root), "simpleperf", &mut script);
     Ok(out.write_all(&script)?)
+}
+
+/// Lists values for the options that take more than a list can say, so that no file names are offered.
+fn with_suggestions(command: Command) -> Command {
+    let keys = match command.get_name() {
+        "diff" => diff::KEYS.to_vec(),
+        #[cfg(perf_events)]
+        "top" => Key::ALL.iter().map(|it| it.0).filter(|key| key.is_live()).collect(),
+        _ => Key::ALL.map(|it| it.0).to_vec(),
+    };
+    let is_stat = command.get_name() == "stat";
+    let suggest = |arg: Arg| {
+        let values: Vec<&'static str> = match arg.get_id().as_str() {
+            "sort" if !is_stat => keys.iter().map(|key| key.name()).collect(),
+            "slab_sort" => kmem::Key::ALL.map(|it| it.1).to_vec(),
+            "events" | "group" | "add_counter" | "event_filter" => {
+                events::builtin_events().map(|event| &*event.name.leak()).collect()
+            }
+            _ => return arg,
+        };
+        arg.value_parser(PossibleValuesParser::new(values)).value_delimiter(',')
+    };
+    command.mut_args(suggest).mut_subcommands(with_suggestions)
 }
 
 pub fn man(args: ManArgs, mut root: Command) -> Result<()> {

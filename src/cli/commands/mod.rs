@@ -6,6 +6,7 @@ pub mod api;
 pub mod binary_cache;
 #[cfg(perf_events)]
 pub mod boot_record;
+pub mod browse;
 #[cfg(perf_events)]
 pub mod cpu_usage;
 pub mod debug_unwind;

@@ -22,13 +22,14 @@ use crate::cli::args::sampling::{FilterArgs, SamplingArgs, between};
 use crate::cli::args::sections::{FlightArgs, SectionArgs};
 use crate::cli::args::series::SeriesArgs;
 use crate::cli::args::targets::{EventArgs, TargetArgs};
-use crate::cli::show::{View, show};
+use crate::cli::show::{View, show, suggest_browsing};
 use crate::collect::record::{
     self, AppListener, CallGraph, Config, Control, Destination, FailureDetail, Output, Sampling,
     Unwinding, When, branch,
 };
 use crate::collect::{self, Selector};
 use crate::events::split_list;
+use crate::formats::perfdata::extension::COMMAND_LINES_KEY;
 use crate::sys;
 use crate::sys::android::Android;
 
@@ -169,6 +170,10 @@ struct OutputArgs {
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     add_meta_info: Vec<(String, String)>,
 
+    /// Store each process's command line, for `report --sort cmdline`; arguments may hold secrets
+    #[arg(long)]
+    cmdlines: bool,
+
     /// Store no build ids
     #[arg(long)]
     no_dump_build_id: bool,
@@ -248,6 +253,7 @@ pub fn run(
     let to_stdout = out_file.is_none() && args.output.path.as_os_str() == "-";
     ensure!(!to_stdout || args.repeat.is_none(), "--repeat needs a folder, so it rules out -o -");
     let out_file = if to_stdout { Some(take_stdout(&args)?) } else { out_file };
+    let is_named = out_file.is_none();
     collect::check_access()?;
     let android = Android::detect()?;
     if let Some(android) = android.as_ref().filter(|_| !args.app.in_app) {
@@ -280,7 +286,9 @@ pub fn run(
             Ok(())
         };
         app::delegate_file(package, "record", matches, file, start_notice, complete, &signals)?;
-        args.output.report.iter().try_for_each(|&view| show(view, &args.output.path, None, out))?;
+        if is_named || args.output.report.is_some() {
+            conclude(args.output.report, &args.output.path, out)?;
+        }
         return Ok(ExitCode::SUCCESS);
     }
     // The passes that finish a recording need a file that they can read and replace.
@@ -361,8 +369,16 @@ pub fn run(
     }
     let status = ending?.status.filter(|_| args.control.use_cmd_exit_code);
     drop(selector);
-    view.iter().try_for_each(|&view| show(view, &path, None, out))?;
+    if is_named || view.is_some() {
+        conclude(view, &path, out)?;
+    }
     Ok(ExitCode::from(status.map_or(0, sys::exit_code)))
+}
+
+fn conclude(view: Option<View>, path: &Path, out: &mut dyn Write) -> Result<()> {
+    view.iter().try_for_each(|&view| show(view, path, None, out))?;
+    suggest_browsing(path);
+    Ok(())
 }
 
 /// Keeps standard output for the recording alone. A command's output goes to standard error.
@@ -442,6 +458,7 @@ impl OutputArgs {
                 zstd::MAX_LEVEL
             );
         }
+        let cmdlines = self.cmdlines.then(|| (COMMAND_LINES_KEY.into(), "true".into()));
         Output {
             path: self.path,
             compression: self.compression.map(|level| level as u32),
@@ -452,7 +469,7 @@ impl OutputArgs {
             has_kallsyms: self.no_dump_symbols && !self.no_dump_kernel_symbols,
             symfs: self.symfs,
             cmdline: as_stored(cmdline),
-            extra_meta: self.add_meta_info.into_iter().collect(),
+            extra_meta: self.add_meta_info.into_iter().chain(cmdlines).collect(),
         }
     }
 }

@@ -28,9 +28,9 @@ pub struct Args {
     #[arg(short, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// What sets rows apart: comm, pid, tid, dso, symbol, vaddr_in_file, srcline, srcfile, section,
-    /// state, time, cpu, field:NAME of a tracepoint, and with -b dso_from, dso_to, symbol_from, symbol_to
-    #[arg(long, value_name = "KEY,...", default_value = "comm,pid,tid,dso,symbol")]
+    /// What sets rows apart: comm, pid, tid, dso, symbol, vaddr_in_file, srcline, srcfile, program,
+    /// cmdline, section, state, time, cpu, field:NAME of a tracepoint, and with -b dso_from, dso_to, symbol_from, symbol_to
+    #[arg(short, long, value_name = "KEY,...", default_value = "comm,pid,tid,dso,symbol")]
     sort: String,
 
     /// With --sort time, how long each slice is [default: 0.1]
@@ -38,8 +38,12 @@ pub struct Args {
     time_slice: Option<Duration>,
 
     /// Also charge each function with the functions that it calls
-    #[arg(long, alias = "unwind")]
+    #[arg(long, alias = "unwind", overrides_with = "no_children")]
     children: bool,
+
+    /// Charge it only with its own samples; -g then draws who called it in those
+    #[arg(long)]
+    no_children: bool,
 
     /// Under each row, draw what it calls (caller) or what calls it (callee); implies --children
     #[arg(short, long = "call-graph", value_name = "caller|callee", num_args = 0..=1, default_missing_value = "caller", value_parser = direction)]
@@ -85,6 +89,13 @@ pub struct Args {
     #[arg(long, conflicts_with = "csv")]
     json: bool,
 
+    /// Print a table, as it does anyway; `browse` is the interactive view
+    #[arg(long, conflicts_with = "json")]
+    stdio: bool,
+
+    #[arg(from_global)]
+    quiet: bool,
+
     /// Put all addresses without a symbol under `unknown`
     #[arg(long)]
     no_show_ip: bool,
@@ -106,7 +117,7 @@ pub fn sort_key(name: &str, has_branches: bool) -> Result<Key> {
         return Ok(Key::Field(field.to_owned().leak()));
     }
     let known = || Key::ALL.map(|(_, name, _)| name).join(", ") + " and field:NAME";
-    let key = Key::ALL.into_iter().map(|(key, ..)| key).find(|key| key.name() == name);
+    let key = Key::ALL.into_iter().map(|(key, ..)| key).find(|key| key.is_called(name));
     let key =
         key.with_context(|| format!("unknown sort key '{name}'; the keys are {}", known()))?;
     ensure!(has_branches || !key.needs_branches(), "the sort key '{name}' needs -b");
@@ -135,8 +146,9 @@ pub fn run_with(
         keys,
         time_slice,
         show_branches: args.branches,
-        show_children: args.children || args.graph.is_some(),
-        graph: args.graph,
+        show_children: (args.children || args.graph.is_some()) && !args.no_children,
+        // In its own samples, a function calls nothing.
+        graph: args.graph.map(|it| if args.no_children { Direction::CalleeFirst } else { it }),
         repeat_graphs: args.full_callgraph,
         max_graph_depth: args.max_stack.map_or(usize::MAX, |depth| depth as usize),
         percent_limit: args.percent_limit,
@@ -144,10 +156,11 @@ pub fn run_with(
         show_periods: args.raw_period,
         show_sample_count: args.sample_count,
         show_event_count: args.print_event_count,
+        show_headings: !args.quiet,
         format: match (args.json, args.csv) {
             (true, _) => Format::Json,
             (_, true) => Format::Table(Style::Csv { separator: args.csv_separator }),
-            _ => Format::Table(Style::Aligned),
+            _ => Format::Table(output::table_style(args.output.as_deref())),
         },
     };
     let mut preset = Options::report();

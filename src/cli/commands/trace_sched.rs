@@ -56,6 +56,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         show_threads: args.show_threads,
         spin_period: args.check_spinloop,
         spin_rate: args.spin_rate,
+        style: output::table_style(None),
     };
     #[cfg(perf_events)]
     match args.record_file {

@@ -1,6 +1,7 @@
 //! Where a subcommand's text goes.
 
 mod overwrite;
+mod pager;
 mod stdout;
 
 use std::fs::File;
@@ -11,12 +12,21 @@ use anyhow::{Result, anyhow};
 
 use crate::base::bytes;
 use crate::base::staged_file::{Access, StagedFile};
+use crate::base::table::Style;
+use crate::base::terminal;
 
 pub use overwrite::{check_apart, check_arguments_apart};
+pub use pager::paged;
 use stdout::Guarded;
 pub use stdout::Stdout;
 
 const BUFFER_SIZE: usize = 1 << 16;
+
+/// How to lay out a table that goes to `path`, or else to standard output.
+pub fn table_style(path: Option<&Path>) -> Style {
+    let window = path.is_none().then(terminal::stdout).flatten();
+    window.map_or(Style::Aligned, |size| Style::Fitted(size.columns.into()))
+}
 
 /// Calls `write` with the file at `path`, and keeps any earlier file there unless it succeeds.
 pub fn write_file(path: &Path, write: impl FnOnce(File) -> Result<()>) -> Result<()> {

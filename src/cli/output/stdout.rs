@@ -21,7 +21,7 @@ impl<W: Write> Write for Guarded<W> {
         if !self.is_terminal {
             return self.out.write(bytes);
         }
-        self.out.write_all(text::harmless(bytes).as_bytes()).map(|()| bytes.len())
+        self.out.write_all(text::harmless_but_painted(bytes).as_bytes()).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

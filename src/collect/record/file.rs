@@ -166,6 +166,7 @@ impl RecordFile {
         let (path, compression) = (output.path.clone(), output.compression);
         let (filter, uids) = (std::mem::take(&mut config.filter), std::mem::take(&mut config.uids));
         let mut preprocessor = Preprocessor::new(store, raw_events[0].attr, ids[0].1, filter, uids);
+        preprocessor.stores_command_lines = meta.is_true(perfdata::extension::COMMAND_LINES_KEY);
         preprocessor.describe_kernel(&kernel_regions)?;
         let tracer = events.iter().find(|event| event.spec.event.is_instruction_trace());
         if let Some((trace, event)) = config.trace.as_ref().zip(tracer) {

@@ -38,6 +38,7 @@ pub struct Preprocessor {
     /// The process of each thread that has left a CPU, and has not been seen to exit.
     pub switched_threads: FxHashMap<u32, u32>,
     pub lost_in_kernel: u64,
+    pub stores_command_lines: bool,
 }
 
 impl Preprocessor {
@@ -63,6 +64,7 @@ impl Preprocessor {
             waits: VecDeque::new(),
             switched_threads: FxHashMap::default(),
             lost_in_kernel: 0,
+            stores_command_lines: false,
         }
     }
 
@@ -181,6 +183,9 @@ impl Preprocessor {
                 }
                 // By now the process may have gone on to another name, or another program.
                 let is_current = || procfs::comm(pid).is_some_and(|now| now == name);
+                if raw.header.is_after_exec() {
+                    self.store_command_line(pid, raw.time(), is_current)?;
+                }
                 if pid == tid
                     && let Some(whole_name) = procfs::process_name(pid).filter(|_| is_current())
                 {
@@ -254,6 +259,21 @@ impl Preprocessor {
         self.store.add(&raw, &raw.parse()?)
     }
 
+    fn store_command_line(
+        &mut self,
+        pid: u32,
+        time: u64,
+        is_current: impl Fn() -> bool,
+    ) -> Result<()> {
+        if !self.stores_command_lines {
+            return Ok(());
+        }
+        let text = procfs::command_line(pid).filter(|_| is_current()).unwrap_or_default();
+        self.synthesize(|out, _, _| {
+            Extension::CommandLine { time, pid, text: &text }.append_to(out)
+        })
+    }
+
     pub fn name(&mut self, pid: u32, tid: u32, name: &[u8]) -> Result<()> {
         let processes = self.store.processes();
         if processes
@@ -323,6 +343,7 @@ impl Preprocessor {
         if !self.described.insert(pid) {
             return Ok(());
         }
+        self.store_command_line(pid, self.trailer.time, || true)?;
         let whole_name = procfs::process_name(pid);
         for tid in procfs::threads(pid) {
             let Some(name) = procfs::comm(tid) else { continue };

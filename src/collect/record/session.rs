@@ -20,6 +20,7 @@ use super::trace::Flushes;
 use super::waits::{Threads, Waits};
 use super::{CallGraph, Config, Control, When, chains, feed, runtimes, sampling};
 use crate::base::arch::Arch;
+use crate::base::status_line::StatusLine;
 use crate::base::stopped_by::StoppedBy;
 use crate::collect::{Ending, EventSet, Start, Targets};
 use crate::formats::perfdata::AttrFlags;
@@ -212,6 +213,7 @@ impl Session {
         let mut start = began.checked_add(control.delay).filter(|_| !control.delay.is_zero());
         let (mut next_checkpoint, mut next_liveness_check) = (began + CHECKPOINT_INTERVAL, began);
         let mut saved = Summary::default();
+        let status = self.file.as_ref().and_then(|_| StatusLine::start());
         loop {
             let chains = self.preprocessor.store.user_chains.as_ref();
             let next_stack =
@@ -283,6 +285,10 @@ impl Session {
                 self.follow_hotplug()?;
                 self.preprocessor.art.rescan_zygote();
                 self.checkpoint(&mut saved)?;
+                if let Some(status) = &status {
+                    let state = if self.timeline.is_running() { "Recording" } else { "Paused" };
+                    status.show(saved.progress(state, now - began));
+                }
                 next_checkpoint = now + CHECKPOINT_INTERVAL;
             }
         }

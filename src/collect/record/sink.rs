@@ -41,10 +41,10 @@ pub trait View {
 
     /// Called whenever the recorder wakes, which is at least ten times a second, with the number
     /// of records lost so far. Returns whether to go on.
-    fn update(&mut self, resolver: &Resolver, lost: u64, out: &mut dyn Write) -> Result<bool>;
+    fn update(&mut self, resolver: &mut Resolver, lost: u64, out: &mut dyn Write) -> Result<bool>;
 
     /// Called after the last sample.
-    fn finish(&mut self, resolver: &Resolver, lost: u64, out: &mut dyn Write) -> Result<()>;
+    fn finish(&mut self, resolver: &mut Resolver, lost: u64, out: &mut dyn Write) -> Result<()>;
 }
 
 pub enum Sink {

@@ -131,9 +131,9 @@ impl Store {
     }
 
     /// The view that takes the samples, unless a file does, and what they refer to.
-    pub fn view(&mut self) -> Option<(&mut dyn View, &Resolver)> {
+    pub fn view(&mut self) -> Option<(&mut dyn View, &mut Resolver)> {
         let Sink::Live(live) = &mut self.sink else { return None };
-        Some((&mut *live.view, &self.resolver))
+        Some((&mut *live.view, &mut self.resolver))
     }
 
     pub fn has_mapping(&mut self, mmap: &Mmap) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::chains::IncompleteCause;
 use super::drain::Drain;
@@ -111,6 +112,12 @@ impl Summary {
             .iter()
             .filter(|(_, count)| **count > 0)
             .map(|(&cause, &count)| (names(cause), count))
+    }
+
+    /// How it is going.
+    pub fn progress(&self, state: &str, elapsed: Duration) -> String {
+        let [samples, lost] = [self.samples, self.lost()].map(with_commas);
+        format!("{state}: {} s, {samples} samples, {lost} lost. Ctrl-C stops.", elapsed.as_secs())
     }
 
     /// The closing line, which scripts read.

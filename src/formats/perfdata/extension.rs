@@ -1,4 +1,4 @@
-//! Our records for sections and wake-ups. Other readers skip them, and so see only the samples.
+//! Our records for sections, wake-ups and command lines. Other readers skip them, and so see only the samples.
 
 use super::{CpuMode, RecordHeader, Sample, context, kind};
 use crate::base::bytes::{Cursor, Put, Truncated, Words};
@@ -6,6 +6,7 @@ use crate::base::bytes::{Cursor, Put, Truncated, Words};
 /// The meta keys that say which of these records a file may have.
 pub const SECTIONS_KEY: &str = "sections";
 pub const WAKERS_KEY: &str = "wakers";
+pub const COMMAND_LINES_KEY: &str = "cmdlines";
 
 /// The body of a [`kind::EXTENSION`] record, other than a checkpoint.
 #[derive(Clone, Copy)]
@@ -18,6 +19,12 @@ pub enum Extension<'a> {
         tid: u32,
     },
     Loss(Loss),
+    /// The process's words from `time` on, quoted as for a shell. Empty if they were missed.
+    CommandLine {
+        time: u64,
+        pid: u32,
+        text: &'a [u8],
+    },
 }
 
 /// A named stretch of a thread's time. It is written when it ends.
@@ -111,6 +118,7 @@ impl Channel {
 impl<'a> Extension<'a> {
     /// Longer titles and chains are cut, so that a record fits its 16-bit size.
     const LONGEST_TITLE: usize = 4096;
+    const LONGEST_COMMAND_LINE: usize = 60_000;
     const LONGEST_CHAIN: usize = 8 * 8000;
 
     /// `None` for a checkpoint, or a record of a later version.
@@ -140,6 +148,7 @@ impl<'a> Extension<'a> {
                 name: f.c_string()?,
             }),
             b"dslp" => Extension::Uninterruptible { time, tid: word },
+            b"args" => Extension::CommandLine { time, pid: word, text: f.c_string()? },
             b"loss" => Extension::Loss(Loss {
                 start: time,
                 end: f.u64()?,
@@ -156,6 +165,7 @@ impl<'a> Extension<'a> {
             Extension::Section(Section { end: time, .. })
             | Extension::Wakeup(Wakeup { time, .. })
             | Extension::Uninterruptible { time, .. }
+            | Extension::CommandLine { time, .. }
             | Extension::Loss(Loss { start: time, .. }) => time,
         }
     }
@@ -169,6 +179,7 @@ impl<'a> Extension<'a> {
             ),
             Extension::Wakeup(it) => (b"wake", it.context.flags()),
             Extension::Uninterruptible { tid, .. } => (b"dslp", *tid),
+            Extension::CommandLine { pid, .. } => (b"args", *pid),
             Extension::Loss(it) => (b"loss", it.channel as u32),
         };
         let start = out.len();
@@ -191,6 +202,9 @@ impl<'a> Extension<'a> {
                 out.put_padded(it.name, 8);
             }
             Extension::Uninterruptible { .. } => {}
+            Extension::CommandLine { text, .. } => {
+                out.put_padded(&text[..text.len().min(Self::LONGEST_COMMAND_LINE)], 8)
+            }
             Extension::Loss(it) => [it.end, it.count].into_iter().for_each(|it| out.put_u64(it)),
         }
         let header =

@@ -9,7 +9,8 @@ use bstr::BString;
 
 use super::{
     Attr, BuildIdEntry, CpuMode, Feature, Features, FileKind, FileSymbols, JitProcess, MetaInfo,
-    Mmap, ProcessIdentity, RawRecord, Record, Recording, Writer, encode, kind, numbered_path,
+    Mmap, ProcessIdentity, RawRecord, Record, Recording, Writer, encode, extension, kind,
+    numbered_path,
 };
 use crate::base::stopped_by::StoppedBy;
 
@@ -228,7 +229,7 @@ fn merge_meta(inputs: &[&Recording]) -> MetaInfo {
     if inputs.iter().any(|it| it.meta.get(StoppedBy::KEY) != meta.get(StoppedBy::KEY)) {
         meta.set(StoppedBy::KEY, StoppedBy::Request.name());
     }
-    for key in [super::extension::SECTIONS_KEY, super::extension::WAKERS_KEY] {
+    for key in [extension::SECTIONS_KEY, extension::WAKERS_KEY, extension::COMMAND_LINES_KEY] {
         if inputs.iter().any(|it| it.meta.is_true(key)) {
             meta.set(key, true);
         }

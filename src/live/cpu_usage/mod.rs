@@ -13,9 +13,9 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use bstr::{BString, ByteSlice};
 
-use crate::sys::{Key, Signals, Terminal, system, wait_readable};
+use crate::base::screen::{Key, Screen};
+use crate::sys::{Signals, system, wait_readable};
 use history::History;
 use interval::{Dropped, Figure, Interval, Row, Subject};
 use reading::{Clocks, Reading, Source};
@@ -139,14 +139,13 @@ impl Meter<'_> {
         Ok(out.flush()?)
     }
 
-    fn draw(&self, terminal: &Terminal) -> Result<()> {
+    fn draw(&self, screen: &mut Screen) -> Result<()> {
         let mut text = format!("{}  q quits.\n\n", print::LEGEND).into_bytes();
         let trend = |row: &Row| self.history.trend(row.subject);
         if !self.rows.is_empty() {
             print::table(&self.rows, "Total", Some(("History", &trend)), &mut text)?;
         }
-        let lines: Vec<_> = text.lines().map(BString::from).collect();
-        Ok(terminal.draw(&lines, None)?)
+        Ok(screen.draw_text(&text)?)
     }
 
     fn print_summary(&self, time: f64, out: &mut dyn Write) -> Result<()> {
@@ -183,9 +182,9 @@ fn now() -> Clocks {
 pub fn run(config: &Config, signals: &Signals, out: &mut dyn Write) -> Result<()> {
     let began = Instant::now();
     let mut meter = Meter::new(config, Source("/".into()), now())?;
-    let terminal = (config.format == Format::Table).then(Terminal::open).flatten();
-    match (&terminal, config.format) {
-        (Some(terminal), _) => meter.draw(terminal)?,
+    let mut screen = (config.format == Format::Table).then(Screen::open).flatten();
+    match (&mut screen, config.format) {
+        (Some(screen), _) => meter.draw(screen)?,
         (_, Format::Table) => writeln!(out, "{}", print::LEGEND)?,
         (_, Format::Csv) => writeln!(out, "{}", print::FIELDS.join(","))?,
         (_, Format::Json) => {}
@@ -198,12 +197,12 @@ pub fn run(config: &Config, signals: &Signals, out: &mut dyn Write) -> Result<()
     while (time.is_zero() || time + meter.pace / 4 < end) && !meter.has_lost_its_targets() {
         let next = time.saturating_add(meter.pace);
         let next = if next.saturating_add(meter.pace / 2) > end { end } else { next };
-        if !wait(|| next.saturating_sub(began.elapsed()), signals, terminal.as_ref())? {
+        if !wait(|| next.saturating_sub(began.elapsed()), signals, screen.as_mut())? {
             break;
         }
         time = began.elapsed();
-        match (meter.advance(now()), &terminal) {
-            (Ok(()), Some(terminal)) => meter.draw(terminal)?,
+        match (meter.advance(now()), &mut screen) {
+            (Ok(()), Some(screen)) => meter.draw(screen)?,
             (Ok(()), None) => meter.print_interval(time.as_secs_f64(), out)?,
             (Err(Dropped::Suspend), _) => log::info!("Dropped an interval that spans a suspend."),
             (Err(Dropped::CounterRanBackwards), _) => {
@@ -211,8 +210,8 @@ pub fn run(config: &Config, signals: &Signals, out: &mut dyn Write) -> Result<()
             }
         }
     }
-    if terminal.is_some() {
-        drop(terminal);
+    if screen.is_some() {
+        drop(screen);
         writeln!(out, "{}", print::LEGEND)?;
     }
     meter.print_summary(time.as_secs_f64(), out)
@@ -222,14 +221,16 @@ pub fn run(config: &Config, signals: &Signals, out: &mut dyn Write) -> Result<()
 fn wait(
     left: impl Fn() -> Duration,
     signals: &Signals,
-    terminal: Option<&Terminal>,
+    mut screen: Option<&mut Screen>,
 ) -> Result<bool> {
     let mut fds = vec![signals.as_fd()];
-    fds.extend(terminal.and_then(Terminal::input));
+    fds.extend(screen.as_deref().and_then(Screen::input));
     loop {
         wait_readable(&fds, Some(left()))?;
-        let has_quit = |it: &Terminal| it.keys().is_none_or(|keys| keys.contains(&Key::Char('q')));
-        if signals.stop_requested() || terminal.is_some_and(has_quit) {
+        let has_quit = |it: &mut Screen| {
+            it.keys(Duration::ZERO).is_none_or(|keys| keys.contains(&Key::Char('q')))
+        };
+        if signals.stop_requested() || screen.as_deref_mut().is_some_and(has_quit) {
             return Ok(false);
         }
         if left().is_zero() {

@@ -215,6 +215,9 @@ fn follow(
 ) -> Result<Option<Step>> {
     let record = raw.parse()?;
     context.threads.apply(&record, &mut context.resolver);
+    if let Some(labeller) = &mut context.labeller {
+        labeller.apply(&record, raw.time(), &mut context.resolver.tables);
+    }
     match record {
         Record::Switch { is_out, is_preempted, .. } => {
             let id = raw.sample_id()?;
@@ -246,7 +249,11 @@ fn extend(
     chains: &mut CallChains,
     context: &mut Context,
 ) -> Result<Option<Step>> {
-    Ok(match raw.parse()? {
+    let record = raw.parse()?;
+    if let Some(labeller) = &mut context.labeller {
+        labeller.apply(&record, raw.time(), &mut context.resolver.tables);
+    }
+    Ok(match record {
         _ if !context.wants_wakers => None,
         Record::Extension(Extension::Wakeup(it)) => wakeups.resolve(&it, chains, context),
         Record::Extension(Extension::Uninterruptible { tid, .. }) => {

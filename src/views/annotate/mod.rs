@@ -121,8 +121,17 @@ pub struct Annotator<'a> {
 
 impl<'a> Annotator<'a> {
     pub fn new(Totals { tables, sums }: &'a Totals, config: &'a Config) -> Result<Annotator<'a>> {
+        Annotator::of_frames(tables, tables.frames_in(sums.stacks()), config)
+    }
+
+    /// One that knows only the `sampled` frames.
+    pub fn of_frames(
+        tables: &'a Tables,
+        sampled: Vec<FrameId>,
+        config: &'a Config,
+    ) -> Result<Annotator<'a>> {
         let mut frames = vec![Vec::new(); tables.functions.len()];
-        for frame in tables.frames_in(sums.stacks()) {
+        for frame in sampled {
             frames[tables[frame].function.index()].push(frame);
         }
         let sources = SourceFiles::under(&config.source_folders)?;

@@ -6,6 +6,7 @@ mod counts;
 mod graph;
 mod markdown;
 mod page;
+mod pair;
 mod print;
 mod recordings;
 mod runs;
@@ -20,6 +21,8 @@ use crate::profile::{EventId, Key, RowId, Sum, Totals, Unit};
 
 use costs::Costs;
 pub use counts::Counts;
+pub use pair::Pair;
+pub use recordings::file_names;
 pub use runs::{Basis, files};
 use statistics::Change;
 

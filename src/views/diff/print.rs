@@ -10,13 +10,14 @@ use super::{Basis, Change, Comparison, Format, Row, Section};
 use crate::base::json::{self, rounded};
 use crate::base::table::{Style, Table};
 use crate::views::export::flamegraph::amount;
+use crate::views::short_cells;
 
 impl Comparison<'_> {
     pub fn print(&self, out: &mut dyn Write) -> Result<()> {
         match &self.config.format {
-            Format::Table(Style::Aligned) if self.keys.is_empty() => self.print_counts(out)?,
-            Format::Table(Style::Aligned) => self.print_aligned(out)?,
-            Format::Table(csv) => self.print_csv(csv, out)?,
+            Format::Table(csv @ Style::Csv { .. }) => self.print_csv(csv, out)?,
+            Format::Table(style) if self.keys.is_empty() => self.print_counts(style, out)?,
+            Format::Table(style) => self.print_aligned(style, out)?,
             Format::Json => self.print_json(out)?,
             Format::Markdown => self.print_markdown(out)?,
         }
@@ -98,7 +99,7 @@ impl Comparison<'_> {
         writeln!(out)
     }
 
-    fn print_aligned(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn print_aligned(&self, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         if self.sections[0].unit.is_memory() {
             self.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
         }
@@ -110,7 +111,8 @@ impl Comparison<'_> {
                 let figures = self.figures(section, row).into_iter().map(BString::from);
                 table.push(figures.chain(row.names.iter().cloned()));
             }
-            table.print(&Style::Aligned, out)?;
+            short_cells::shorten(&mut table, self.titles().len(), self.keys, style);
+            table.print(style, out)?;
             writeln!(out)?;
         }
         if self.by_shares {
@@ -122,7 +124,7 @@ impl Comparison<'_> {
         writeln!(out, "~ marks a change within noise{moves}.")
     }
 
-    fn print_counts(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn print_counts(&self, style: &Style, out: &mut dyn Write) -> io::Result<()> {
         let [base, new] = &self.config.names;
         writeln!(out, "Base: {base}\nNew:  {new}\nBasis: {}\n", self.method())?;
         let mut table = Table::new(self.titles().iter().copied().chain(["Event"]));
@@ -131,7 +133,7 @@ impl Comparison<'_> {
                 self.figures(section, &section.rows[0]).into_iter().chain([section.event.clone()]),
             );
         }
-        table.print(&Style::Aligned, out)?;
+        table.print(style, out)?;
         writeln!(out, "\n~ marks a change within noise.")
     }
 

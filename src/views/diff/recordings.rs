@@ -6,12 +6,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{Calls, Stack};
 use super::costs::{Costs, RunTotal};
-use super::runs::{self, Basis, Run};
+use super::runs::{self, Run};
 use super::statistics::{FALSE_ROWS, FALSE_TOTALS};
 use super::{Cause, Comparison, Config, Row, Section};
 use crate::base::intern::Handle;
 use crate::profile::{
-    Aggregate, Depth, EventId, Grouping, Key, Name, Profile, RowId, Totals, UnknownName,
+    Aggregate, Depth, EventId, Grouping, Key, Name, Profile, RowId, Tables, Totals, UnknownName,
 };
 
 /// An address means nothing in another build.
@@ -30,16 +30,11 @@ impl<'a> Comparison<'a> {
         options.depth = Depth::Stack;
         let mut only = options.take_row_filter();
         let mut totals = Totals::read(&profile)?;
-        // Android installs each build of an app in a new folder.
-        let paths = Vec::from_iter(totals.tables.modules.iter().map(|it| it.path.clone()));
-        let mut file_name =
-            |path: &Name| totals.tables.name(path.raw().rsplit_str("/").next().unwrap_or_default());
-        let file_names: FxHashMap<_, _> =
-            paths.iter().map(|path| (path.clone(), file_name(path))).collect();
+        let file_names = file_names(&mut totals.tables);
 
         let base_name = |path: &str| path.rsplit('/').next().map(str::to_owned);
         let asked = Vec::from_iter(only.libraries.iter().map(|it| base_name(it)));
-        let namesakes = paths.iter().filter(|path| asked.contains(&base_name(path)));
+        let namesakes = file_names.keys().filter(|path| asked.contains(&base_name(path)));
         only.libraries.extend(namesakes.map(ToString::to_string));
 
         let inputs = &totals.tables.inputs;
@@ -56,13 +51,7 @@ impl<'a> Comparison<'a> {
             Vec::from_iter((0..).zip(inputs).map(|(index, it)| Run::of_recording(it, side(index))));
         let events = common_events(&totals, &runs)?;
         let is_memory = totals.tables[events[0]].unit.is_memory();
-        let (basis, obstacle) = if is_memory {
-            // A heap's lost records are frees as well as allocations, so none can be made up for.
-            runs.iter_mut().for_each(|run| run.loss = 0.0);
-            (config.basis.unwrap_or(Basis::Run), None)
-        } else {
-            runs::basis(&runs, config.basis)
-        };
+        let (basis, obstacle) = runs::recorded_basis(&mut runs, config.basis, is_memory);
         let mut comparison = Comparison::new(config, &config.keys, basis, obstacle)?;
         comparison.gates_totals &= only.is_everything();
         comparison.warnings = totals.tables.warnings().collect();
@@ -180,6 +169,14 @@ impl<'a> Comparison<'a> {
             change,
         });
     }
+}
+
+/// The file name of each module's path. Android installs each build of an app in a new folder.
+pub fn file_names(tables: &mut Tables) -> FxHashMap<Name, Name> {
+    let paths = Vec::from_iter(tables.modules.iter().map(|it| it.path.clone()));
+    let mut file_name =
+        |path: &Name| tables.name(path.raw().rsplit_str("/").next().unwrap_or_default());
+    paths.iter().map(|path| (path.clone(), file_name(path))).collect()
 }
 
 /// The events that every run has sampled. Never empty.

@@ -111,3 +111,17 @@ pub fn basis(runs: &[Run], asked: Option<Basis>) -> (Basis, Option<String>) {
     let usual = if runs.iter().all(|run| run.is_timed) { Basis::Second } else { Basis::Run };
     (asked.unwrap_or(usual), obstacle)
 }
+
+/// Like [`basis`], for recordings, which may be of memory.
+pub fn recorded_basis(
+    runs: &mut [Run],
+    asked: Option<Basis>,
+    is_memory: bool,
+) -> (Basis, Option<String>) {
+    if !is_memory {
+        return basis(runs, asked);
+    }
+    // A heap's lost records are frees as well as allocations, so none can be made up for.
+    runs.iter_mut().for_each(|run| run.loss = 0.0);
+    (asked.unwrap_or(Basis::Run), None)
+}

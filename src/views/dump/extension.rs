@@ -12,6 +12,7 @@ pub(super) fn name(extension: &Extension) -> &'static str {
         Extension::Wakeup(_) => "wakeup",
         Extension::Uninterruptible { .. } => "uninterruptible",
         Extension::Loss(_) => "loss",
+        Extension::CommandLine { .. } => "cmdline",
     }
 }
 
@@ -37,6 +38,10 @@ pub(super) fn print(extension: &Extension, out: &mut Vec<u8>) -> io::Result<()> 
             chain.iter().try_for_each(|address| writeln!(out, "    {address:#x}"))
         }
         Extension::Uninterruptible { time, tid } => writeln!(out, "  time {time}\n  tid {tid}"),
+        Extension::CommandLine { time, pid, text } => {
+            out.text("  cmdline ", text).end_line();
+            writeln!(out, "  time {time}\n  pid {pid}")
+        }
         Extension::Loss(Loss { start, end, channel, count }) => {
             writeln!(out, "  start {start}\n  end {end}\n  channel {channel:?}, count {count}")
         }

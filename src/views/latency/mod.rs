@@ -15,6 +15,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 
 use crate::base::json;
+use crate::base::table::Style;
 use crate::profile::{Filter, OffCpuMode, Profile};
 use subjects::Choice;
 use timelines::Timelines;
@@ -23,7 +24,7 @@ use timelines::Timelines;
 const EXPLAINED: usize = 3;
 
 pub enum Format {
-    Text,
+    Text(Style),
     Json,
 }
 
@@ -44,7 +45,7 @@ pub fn report(mut profile: Profile, format: Format, out: &mut dyn Write) -> Resu
     (options.keep_sections, options.thread_states) = (true, true);
     let findings = subjects::find(&Timelines::read(&profile)?, choice)?;
     match format {
-        Format::Text => Ok(print::findings(&findings, out)?),
+        Format::Text(style) => Ok(print::findings(&findings, &style, out)?),
         Format::Json => Ok(json::write_line(&findings, out)?),
     }
 }

@@ -11,7 +11,7 @@ use crate::profile::{Name, State};
 /// How many of a site's own functions are shown.
 const CALLERS: usize = 4;
 
-pub fn findings(findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
+pub fn findings(findings: &Findings, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let Findings { sections, slowest, unfinished_waits, notes, .. } = findings;
     if !sections.is_empty() {
         let has_unfinished = sections.iter().any(|it| it.unfinished > 0);
@@ -26,7 +26,7 @@ pub fn findings(findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
             let cells = [with_commas(it.count as u64)].into_iter().chain(times).chain(unfinished);
             table.push(cells.chain([it.name.to_string()]));
         }
-        table.print(&Style::Aligned, out)?;
+        table.print(style, out)?;
     } else if !slowest.is_empty() {
         writeln!(out, "The longest waits:")?;
     }

@@ -22,6 +22,8 @@ pub struct Config {
     pub show_periods: bool,
     pub show_sample_count: bool,
     pub show_event_count: bool,
+    /// Whether a table has its titles, and the lines above them.
+    pub show_headings: bool,
     pub format: Format,
 }
 
@@ -55,6 +57,7 @@ impl Default for Config {
             show_periods: false,
             show_sample_count: false,
             show_event_count: false,
+            show_headings: true,
             format: Format::Table(Style::Aligned),
         }
     }
@@ -62,7 +65,7 @@ impl Default for Config {
 
 impl Config {
     pub(super) fn depth(&self) -> Depth {
-        match (self.show_branches, self.show_children) {
+        match (self.show_branches, self.show_children || self.graph.is_some()) {
             (true, _) => Depth::Branches,
             (_, true) => Depth::Stack,
             _ => Depth::Leaf,

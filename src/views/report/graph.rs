@@ -11,8 +11,11 @@ use std::rc::Rc;
 
 use bstr::ByteVec;
 
-use super::config::{Config, Direction};
+use super::config::{Config, Direction, Format};
 use crate::base::intern::{Handle, Interner, handle};
+use crate::base::table::Style;
+use crate::base::terminal::{Paint, elide_function};
+use crate::base::text;
 use crate::profile::{Key, Link, RowId};
 
 handle! {
@@ -232,6 +235,9 @@ impl Graphs {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         const MARGIN: &str = "       ";
+        if let Format::Table(Style::Fitted(width)) = config.format {
+            return self.print_fitted((row, own_period), width, config, label, out);
+        }
         match &self.tails[row.index()] {
             None => return writeln!(out, "{MARGIN}[skipped in brief callgraph mode]"),
             Some(tails) if tails.is_empty() => return Ok(()),
@@ -276,6 +282,50 @@ impl Graphs {
                 );
             }
             out.write_all(&text)
+        })
+    }
+
+    /// The same figures with a line for each frame, and two columns for each level.
+    fn print_fitted(
+        &self,
+        (row, own_period): (RowId, u64),
+        width: usize,
+        config: &Config,
+        label: &mut dyn FnMut(RowId, &mut Vec<u8>),
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        if self.tails[row.index()].is_none() {
+            return writeln!(out, "  {}", Paint::Dim.apply("(within another row's graph)"));
+        }
+        let mut bars: Vec<&str> = Vec::new();
+        let mut print = |bars: &[&str], fork: &str, share: &str, name: &[u8]| {
+            // Deep levels give their place to the names.
+            let hidden = bars.len().saturating_sub(width / 4);
+            let more = if hidden == 0 { "  ".into() } else { format!("+{hidden:<2} ") };
+            let lead = format!("{more}{}{fork}", bars[hidden..].concat());
+            let name = text::harmless(name).replace(['\n', '\t'], "?");
+            let name =
+                elide_function(&name, width.saturating_sub(lead.chars().count() + share.len()));
+            out.write_all(format!("{}{share}{name}\n", Paint::Dim.apply(&lead)).as_bytes())
+        };
+        self.walk(row, own_period, config, |node| {
+            bars.truncate(node.depth - 1);
+            let share = format!("{:.2}% ", percent(node.period, node.parent_period));
+            let (fork, bar) = if node.is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
+            for (index, link) in node.links.iter().enumerate() {
+                let mut name = Vec::new();
+                label(link.row, &mut name);
+                match index {
+                    0 => print(&bars, fork, &share, &name)?,
+                    _ => print(&bars, bar, &" ".repeat(share.len()), &name)?,
+                }
+            }
+            bars.push(bar);
+            if node.has_children && node.own_period != 0 {
+                let share = format!("{:.2}% ", percent(node.own_period, node.period));
+                print(&bars, "├ ", &share, b"[hit in function]")?;
+            }
+            Ok(())
         })
     }
 }

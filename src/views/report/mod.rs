@@ -17,7 +17,7 @@ use crate::profile::{Depth, Profile, Sums};
 
 pub use config::{Config, Direction, Format};
 #[cfg(perf_events)]
-pub use snapshot::{Listing, Snapshot};
+pub use snapshot::Snapshot;
 
 use rows::{Rows, Section};
 

@@ -13,6 +13,7 @@ use crate::profile::{
     Aggregate, EventInfo, FrameFilter, FrameId, Group, Grouping, Key, Metadata, Row, RowId, Stacks,
     Sum, Tables, Unit,
 };
+use crate::views::short_names::short_names;
 
 /// One event's part of a report.
 pub struct Section<'a> {
@@ -56,9 +57,16 @@ impl Rows {
         let grouping =
             Grouping { keys: &config.keys, depth: config.depth(), only, library_names: None };
         let mut chains = config.graph.map(Chains::new);
-        let all = Aggregate::new(groups, stacks, tables, &grouping, |links, weight| {
+        let mut all = Aggregate::new(groups, stacks, tables, &grouping, |links, weight| {
+            if !config.show_children {
+                // A row's graph is then of its own samples.
+                links.iter_mut().skip(1).for_each(|link| link.is_counted = false);
+            }
             chains.iter_mut().for_each(|chains| chains.add(links, weight));
         });
+        if !config.show_children {
+            all.rows.iter_mut().for_each(|row| row.inclusive = row.own);
+        }
         let mut graphs = chains.map(|chains| Graphs::new(chains, all.rows.len()));
 
         let least = all.total.weight as f64 * config.percent_limit / 100.0;
@@ -106,8 +114,22 @@ impl Rows {
         }
     }
 
+    /// Fills `labels` with short ones.
+    pub fn shorten_labels(&self, config: &Config, labels: &mut Memo<RowId, BString>) {
+        let names = Vec::from_iter(
+            self.all.rows.iter().map(|row| row.key.value(Key::Function).to_string()),
+        );
+        let short = short_names(&Vec::from_iter(names.iter().map(|it| &**it)));
+        for (index, short) in short.into_iter().enumerate() {
+            let id = RowId::from_index(index);
+            let (label, name) = (self.label(id, config), self.row(id).key.cell(Key::Function));
+            labels.get(id, || cat![short, &label[name.len()..]]);
+        }
+    }
+
     fn own_weight_in_graph(&self, id: RowId, has_whole_callers: bool, config: &Config) -> u64 {
-        let is_in_chains = has_whole_callers && config.graph == Some(Direction::CalleeFirst);
+        let is_in_chains = (has_whole_callers || !config.show_children)
+            && config.graph == Some(Direction::CalleeFirst);
         if is_in_chains { 0 } else { self.row(id).own.weight }
     }
 

@@ -2,31 +2,21 @@
 
 use std::io::{self, Write};
 
-use bstr::{BString, ByteSlice};
-
 use super::columns::Column;
 use super::config::{Config, Direction};
 use super::rows::Rows;
 use crate::base::intern::{Handle, Memo};
 use crate::base::table::{Style, Table};
 use crate::profile::{
-    Details, EventId, EventInfo, FrameFilter, FrameId, Key, LabelsId, RowKey, Sample, Stacks, Sums,
-    Tables, ThreadId, Unit,
+    Details, EventId, EventInfo, FrameFilter, FrameId, LabelsId, Sample, Stacks, Sums, Tables,
+    ThreadId, Unit,
 };
 
 /// It has stacks of its own, so that they go when it does.
 #[derive(Default)]
 pub struct Snapshot {
-    stacks: Stacks<FrameId>,
-    sums: Sums,
-}
-
-/// One event's part of a snapshot, as text.
-pub struct Listing {
-    pub samples: u64,
-    pub header: BString,
-    /// A key means the same in later snapshots.
-    pub rows: Vec<(RowKey, BString)>,
+    pub stacks: Stacks<FrameId>,
+    pub sums: Sums,
 }
 
 impl Snapshot {
@@ -55,64 +45,41 @@ impl Snapshot {
         Rows::new(groups, &self.stacks, tables, &FrameFilter::default(), config)
     }
 
-    /// The first `config.max_rows` rows that have `wanted` in one of their keys, in any case.
-    pub fn list(
-        &self,
-        events: &[EventInfo],
-        event: usize,
-        wanted: &str,
-        tables: &Tables,
-        config: &Config,
-    ) -> Listing {
-        let rows = self.rows(event, tables, &Config { max_rows: usize::MAX, ..config.clone() });
-        let wanted = wanted.to_ascii_lowercase();
-        let is_wanted = |row: &RowKey| {
-            let text = |&key| row.value(key).to_string().to_ascii_lowercase();
-            config.keys.iter().map(text).any(|text| text.contains(&wanted))
-        };
-        let columns = Column::all(events, Unit::Count, config);
-        let mut table = Table::new(columns.iter().map(|column| column.title(events)));
-        let mut keys = Vec::new();
-        for row in rows.shown().filter(|row| is_wanted(&row.key)).take(config.max_rows) {
-            table.push(columns.iter().map(|column| column.cell(row, &rows, &events[event])));
-            keys.push(row.key.clone());
-        }
-        let mut text = Vec::new();
-        // Writing to memory cannot fail.
-        let _ = table.print(&Style::Aligned, &mut text);
-
-        let mut lines = text.lines().map(BString::from);
-        Listing {
-            samples: rows.all.total.samples,
-            header: lines.next().unwrap_or_default(),
-            rows: keys.into_iter().zip(lines).collect(),
-        }
+    pub fn samples(&self, event: usize) -> u64 {
+        self.sums.of_event(EventId::from_index(event)).map(|(_, sum, _)| sum.samples).sum()
     }
 
-    /// The callers of the rows that `keys` make.
-    pub fn callers(&self, event: usize, keys: &[Key], tables: &Tables) -> Callers {
-        let mut config = Config {
-            keys: keys.to_vec(),
+    /// Prints the table of one of `events`.
+    pub fn print(
+        &self,
+        (events, event): (&[EventInfo], usize),
+        with_callers: bool,
+        tables: &Tables,
+        config: &Config,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let rows = self.rows(event, tables, config);
+        let columns = Column::all(events, Unit::Count, config);
+        let mut table = Table::new(columns.iter().map(|column| column.title(events)));
+        for row in rows.shown() {
+            table.push(columns.iter().map(|column| column.cell(row, &rows, &events[event])));
+        }
+        let mut graphs = Config {
+            keys: config.keys.clone(),
             show_children: true,
             graph: Some(Direction::CalleeFirst),
             repeat_graphs: true,
             ..Config::default()
         };
-        let rows = self.rows(event, tables, &config);
-        // Only for branches: a filter may bring any row into view.
-        config.percent_limit = 0.5;
-        Callers { rows, config }
-    }
-}
-
-pub struct Callers {
-    rows: Rows,
-    config: Config,
-}
-
-impl Callers {
-    pub fn print(&self, key: &RowKey, out: &mut dyn Write) -> io::Result<()> {
-        let Some(index) = self.rows.shown().position(|row| row.key == *key) else { return Ok(()) };
-        self.rows.print_graph(index, true, &self.config, &mut Memo::default(), out)
+        let callers = with_callers.then(|| self.rows(event, tables, &graphs));
+        // Only for branches: every row of the table has its graph.
+        graphs.percent_limit = 0.5;
+        let (shown, mut labels) = (Vec::from_iter(rows.shown()), Memo::default());
+        table.print_with(&Style::Aligned, out, |index, out| {
+            let Some(callers) = &callers else { return Ok(()) };
+            let index = callers.shown().position(|row| row.key == shown[index].key);
+            index
+                .map_or(Ok(()), |index| callers.print_graph(index, true, &graphs, &mut labels, out))
+        })
     }
 }

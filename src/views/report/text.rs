@@ -10,6 +10,7 @@ use crate::base::intern::Memo;
 use crate::base::table::{Style, Table};
 use crate::base::text::cat;
 use crate::profile::{EventInfo, Metadata, Unit};
+use crate::views::short_cells;
 
 pub fn print(
     metadata: &Metadata,
@@ -18,18 +19,28 @@ pub fn print(
     style: &Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    print_origin(metadata, &mut style.free_text(out))?;
+    if config.show_headings {
+        print_origin(metadata, &mut style.free_text(out))?;
+    }
     let unit = sections.first().map_or(Unit::Count, |section| section.unit);
     let columns = Column::all(&metadata.events, unit, config);
     let mut table = Table::new(columns.iter().map(|column| column.title(&metadata.events)));
+    table.has_titles = config.show_headings;
+    let first_key = columns.iter().take_while(|it| !matches!(it, Column::Key(_))).count();
     for (index, section @ Section { info, rows, .. }) in sections.iter().enumerate() {
         write!(out, "{}", if index == 0 { "" } else { "\n" })?;
-        print_heading(metadata, section, &mut style.free_text(out))?;
+        if config.show_headings {
+            print_heading(metadata, section, &mut style.free_text(out))?;
+        }
         table.clear();
         for row in rows.shown() {
             table.push(columns.iter().map(|column| column.cell(row, rows, info)));
         }
+        short_cells::shorten(&mut table, first_key, &config.keys, style);
         let mut labels = Memo::default();
+        if let (Style::Fitted(_), Some(_)) = (style, config.graph) {
+            rows.shorten_labels(config, &mut labels);
+        }
         table.print_with(style, out, |index, out| {
             rows.print_graph(index, section.has_whole_callers(), config, &mut labels, out)
         })?;

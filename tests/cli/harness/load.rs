@@ -17,17 +17,22 @@ pub struct Tmux<'a>(&'a Scratch);
 
 impl Tmux<'_> {
     pub fn start(scratch: &Scratch) -> Result<Tmux<'_>, Skip> {
+        Tmux::sized(scratch, 150, 30)
+    }
+
+    pub fn sized(scratch: &Scratch, columns: u16, rows: u16) -> Result<Tmux<'_>, Skip> {
         tool("tmux")?;
         let tmux = Tmux(scratch);
         tmux.run(&format!(
-            "-f /dev/null new-session -d -x 150 -y 30 -e 'S={SIMPLEPERF}' -e PS1=ready: sh -i"
+            "-f /dev/null new-session -d -x {columns} -y {rows} -e 'S={SIMPLEPERF}' -e PS1=ready: \
+             env -u NO_COLOR -u PAGER -u LESS sh -i"
         ));
         tmux.wait_for("ready:");
         Ok(tmux)
     }
 
     pub fn run(&self, line: &str) -> String {
-        self.0.exec("tmux", &format!("-S tmux.socket {line}")).ok()
+        self.0.exec("tmux", &format!("-u -S tmux.socket {line}")).ok()
     }
 
     /// Presses keys, by tmux's names for them.
@@ -58,9 +63,21 @@ impl Tmux<'_> {
         self.wait_until(|screen| screen.contains(text))
     }
 
-    /// Whether the main screen is up, with its cursor, and lines wrap.
+    /// What a command leaves on the screen, from its first line on.
+    #[track_caller]
+    pub fn output(&self, line: &str) -> String {
+        self.enter(r#"printf "\033c""#);
+        self.wait_until(|screen| screen.trim() == "ready:");
+        self.enter(line);
+        let screen = self.wait_until(|screen| screen.trim_end().ends_with("\nready:"));
+        let (_, rest) = screen.split_once('\n').unwrap();
+        rest.trim_end().trim_end_matches("ready:").into()
+    }
+
+    /// Whether the main screen is up, with its cursor and without the mouse, and lines wrap.
     pub fn is_restored(&self) -> bool {
-        self.run("display -p #{alternate_on}#{cursor_flag}#{wrap_flag}").trim() == "011"
+        self.run("display -p #{alternate_on}#{cursor_flag}#{wrap_flag}#{mouse_any_flag}").trim()
+            == "0110"
     }
 }
 

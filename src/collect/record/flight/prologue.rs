@@ -13,6 +13,7 @@ use crate::formats::perfdata::{
 struct Process {
     /// By tid.
     names: BTreeMap<u32, Rc<[u8]>>,
+    command_line: Option<Rc<[u8]>>,
     /// Each with its path. A later one may cover a part of an earlier one.
     mappings: Vec<(Mmap<'static>, Rc<[u8]>)>,
 }
@@ -44,6 +45,9 @@ impl Prologue {
                 Extension::Wakeup(Wakeup { wakee: tid, .. })
                 | Extension::Uninterruptible { tid, .. },
             ) => _ = add_to_wait(tid),
+            Record::Extension(Extension::CommandLine { pid, text, .. }) => {
+                self.processes.entry(pid).or_default().command_line = Some(text.into());
+            }
             Record::Comm { pid, tid, name } => {
                 self.processes.entry(pid).or_default().names.insert(tid, name.into());
             }
@@ -94,8 +98,8 @@ impl Prologue {
         let parent = self.processes.entry(parent_pid).or_default();
         let name = parent.names.get(&parent_tid).cloned().unwrap_or_else(|| b"unknown"[..].into());
         if pid != parent_pid {
-            let mappings = parent.mappings.clone();
-            self.processes.insert(pid, Process { mappings, ..Process::default() });
+            let (mappings, command_line) = (parent.mappings.clone(), parent.command_line.clone());
+            self.processes.insert(pid, Process { mappings, command_line, ..Process::default() });
         }
         self.processes.entry(pid).or_default().names.insert(tid, name);
     }
@@ -104,7 +108,12 @@ impl Prologue {
     pub fn write(&self, attr: &Attr, id: SampleId, writer: &mut Writer) -> io::Result<u64> {
         let mut out = Vec::new();
         self.lasting.iter().try_for_each(|record| writer.record(record))?;
-        for (&pid, Process { names, mappings }) in &self.processes {
+        for (&pid, Process { names, command_line, mappings }) in &self.processes {
+            if let Some(text) = command_line {
+                out.clear();
+                Extension::CommandLine { time: id.time, pid, text }.append_to(&mut out);
+                writer.record(&out)?;
+            }
             for (&tid, name) in names {
                 encode::comm(&mut out, name, attr, &SampleId { pid, tid, ..id });
                 writer.record(&out)?;
