@@ -17,7 +17,8 @@ function builds(t, runs) {
   ["base", "new"].forEach((side, isNew) => {
     mkdirSync(join(folder, side));
     for (let run = 0; run < runs; run++) {
-      const recording = new Recording();
+      const meta = { start_time: "0", end_time: `${2 + isNew + run}000000000` };
+      const recording = new Recording({ meta });
       const at = (name) => recording.function(name, `/data/app/${side}/libapp.so`);
       const stacks = [
         [300 + 7 * run + 3 * isNew, at("main"), at("parse")],
@@ -57,7 +58,7 @@ async function compare(t, folder, args) {
 test("a comparison has the changes and the noise that `diff` prints", async (t) => {
   await compare(t, builds(t, 1), ["base", "new", "--shares"]);
   await compare(t, builds(t, 3), ["base", "new", "--children"]);
-  await compare(t, builds(t, 6), ["base", "new"]);
+  await compare(t, builds(t, 6), ["base", "new", "--per", "second"]);
 });
 
 test("a comparison of heaps has them too", async (t) => {
@@ -93,7 +94,7 @@ test("every view of a comparison follows the selection", async (t) => {
   await search("");
 
   // Each run counts from its own start.
-  await range("0.5", "0.9");
+  await range("0.501", "0.901");
   await click("Breakdown");
   assert.deepEqual((await bars("Functions")).sort(), [
     "encode libapp.so +50.00%",
