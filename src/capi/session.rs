@@ -18,7 +18,6 @@ use crate::profile::{
     Detail, Details, EventInfo, Name, Naming, Options, Profile, Reader, Resolver, Sample, Tables,
     UnknownName,
 };
-use crate::symbols::demangle::demangle_bytes;
 
 /// C strings that stay where they are for as long as the session lives. Scripts keep pointers to
 /// names beyond the next sample.
@@ -77,7 +76,7 @@ impl Session {
     pub fn new() -> Session {
         let mut options =
             Options { keep_records: true, show_progress: false, ..Options::scripts() };
-        options.naming.unknown = UnknownName::Word;
+        (options.naming.unknown, options.naming.tidy) = (UnknownName::Word, false);
         Session {
             options,
             etm_callback: None,
@@ -319,7 +318,7 @@ impl Session {
         let Some(library) = libraries.by_path(path) else { return Ok(None) };
         let mut by_start = BTreeMap::new();
         for symbol in libraries.symbols(library) {
-            let describe = || (symbol.len, demangle_bytes(symbol.name));
+            let describe = || (symbol.len, libraries.dialect.demangle_bytes(symbol.name));
             by_start.entry(symbol.start).or_insert_with(describe);
         }
         let symbols = by_start.into_iter().map(|(start, (len, name))| types::Symbol {

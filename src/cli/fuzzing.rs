@@ -10,7 +10,10 @@ use crate::cli;
 use crate::events::{Format, Tracepoints, TracingData};
 use crate::formats::perfdata::{self, MetaInfo, Mmap, Record, Recording, Registers, Source};
 use crate::process::{Processes, TimeRanges};
-use crate::symbols::binary::{Elf, LineTable, ProguardMap, SymbolKinds, apk, dex, parse_kallsyms};
+use crate::symbols::binary::{
+    Elf, LineTable, ObfuscatedFrame, Plt, ProguardMap, Supplement, SymbolKinds, UnwindEntries, apk,
+    dex, parse_kallsyms,
+};
 use crate::symbols::{Binary, Finder, Libraries, SymbolOptions};
 use crate::unwind::{Chain, Mode, Unwinder};
 use crate::views::dump::dump;
@@ -111,6 +114,9 @@ pub fn unwind_tables(data: &[u8]) {
     let Some(arch) = elf.arch() else { return };
     elf.build_id();
     elf.debug_link();
+    Supplement::wanted_by(&elf);
+    UnwindEntries::of(&elf);
+    Plt::of(&elf).find(&elf, elf.section(".plt").map_or(0, |it| it.vaddr));
     let mut symbols = elf.symbols(SymbolKinds::Code);
     if let Some(go) = crate::symbols::binary::GoTable::new(&elf) {
         symbols = go.symbols(&symbols);
@@ -163,9 +169,14 @@ pub fn unwind_tables(data: &[u8]) {
     }
 }
 
-/// Lists the methods of a dex file, and of one that may follow it.
+/// Reads the methods and lines of a dex file, and of one that may follow it.
 pub fn dex(data: &[u8]) {
-    let (table, _) = dex::symbols(data, &[0, data.len() as u64 / 2]);
+    let offsets = [0, data.len() as u64 / 2];
+    let (table, _) = dex::symbols(data, &offsets);
+    let lines = dex::DexLines::new(data.to_vec().into(), &offsets);
+    for symbol in table.from(0).take(24) {
+        lines.frames(symbol, symbol.start + symbol.len / 2);
+    }
     for symbol in table.from(0).filter(|symbol| symbol.len > 0) {
         assert_eq!(table.find(symbol.start), Some(symbol));
     }
@@ -173,7 +184,7 @@ pub fn dex(data: &[u8]) {
 
 /// Demangles a name.
 pub fn demangle(data: &[u8]) {
-    crate::symbols::demangle::demangle_bytes(data);
+    crate::symbols::demangle::Dialect::Abi.demangle_bytes(data);
 }
 
 /// Reads the same file as each kind that people save.
@@ -184,7 +195,14 @@ pub fn text_files(data: &[u8]) {
     let Ok(text) = text::read_file(&path) else { return };
     let mut map = ProguardMap::default();
     if map.add_file(&path).is_ok() {
-        text.split_whitespace().for_each(|word| drop(map.original(word)));
+        let new_names = Vec::from_iter(text.split("->").skip(1).take(8));
+        let new_names = new_names.iter().filter_map(|it| it.split([':', '\n']).next());
+        for class in new_names.clone() {
+            for (line, method) in (0..).zip(new_names.clone()) {
+                let (name, line) = (&format!("{}.{}", class.trim(), method.trim()), Some(line));
+                map.retrace(ObfuscatedFrame { name, file: None, line, line_in_outline: line });
+            }
+        }
     }
     parse_kallsyms(&text).0.find(u64::MAX);
     for format in &crate::symbols::jit::FORMATS {

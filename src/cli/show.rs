@@ -25,6 +25,7 @@ pub enum View {
 pub fn show(view: View, recording: &Path, symfs: Option<&Path>, out: &mut dyn Write) -> Result<()> {
     const ROWS: usize = 20;
     let mut options = if let View::Table = view { Options::report() } else { Options::scripts() };
+    options.naming.tidy = true;
     options.symbols.symfs = symfs.map(Path::to_owned);
     let mut profile = Profile::with_options(&[recording], options)?;
     let beside = |extension| {

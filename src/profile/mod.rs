@@ -26,6 +26,7 @@ mod off_cpu;
 mod options;
 mod reader;
 mod resolver;
+mod retrace;
 mod rewrite;
 mod runs;
 mod sample;

@@ -100,7 +100,8 @@ impl Options {
 
     /// The preset of the NDK's scripts: Java stacks as their authors think of them.
     pub fn scripts() -> Options {
-        Options { rewrite: Rewrite::java(), show_progress: true, ..Options::default() }
+        let naming = Naming { tidy: true, ..Naming::default() };
+        Options { naming, rewrite: Rewrite::java(), show_progress: true, ..Options::default() }
     }
 
     /// For a view of tracepoints' own fields.

@@ -9,7 +9,7 @@ use super::focus::Spans;
 use super::input::Input;
 use super::labels::Labeller;
 use super::metadata::{Metadata, Unit};
-use super::missing_symbols;
+use super::missing_symbols::{self, SampleCounts};
 use super::off_cpu::OffCpu;
 use super::options::{Depth, Options};
 use super::resolver::Resolver;
@@ -141,6 +141,7 @@ struct Pass {
     /// Makes `Details::unfolded`.
     unfolder: Option<Rewriter>,
     events: Vec<Option<EventId>>,
+    samples: SampleCounts,
     has_kept_any: bool,
     has_warned: bool,
 }
@@ -153,6 +154,9 @@ impl Pass {
 
         let mut rewrite = options.rewrite.clone();
         rewrite.drop_unnamed_kernel &= !metadata.meta.is_true("kernel_symbols_available");
+        if resolver.wants_lines() && options.depth != Depth::Branches {
+            rewrite.java = rewrite.java.with_lines(&resolver.libraries);
+        }
         let depth = match options.depth {
             Depth::Leaf if rewrite.may_change_leaf() || rewrite.drop_unnamed_kernel => Depth::Stack,
             depth => depth,
@@ -179,6 +183,7 @@ impl Pass {
             rewriter: Rewriter::new(rewrite, options.frames.clone(), is_leaf_only),
             unfolder,
             events: Vec::new(),
+            samples: SampleCounts::default(),
             has_kept_any: false,
             has_warned: options.has_warned,
         };
@@ -314,6 +319,7 @@ impl Pass {
         let is_plain = details.wait.is_none() && self.context.labeller.is_none();
         let labels = if is_plain { LabelsId::NONE } else { self.label(&sample) };
         self.has_kept_any = true;
+        self.samples.add(stack);
         Some(Sample {
             input: self.input,
             event,
@@ -361,7 +367,11 @@ impl Pass {
             }
         }
         if self.file.recording().is_some() && !options.ignore_symbols {
-            missing_symbols::warn(resolver);
+            missing_symbols::warn(
+                resolver,
+                &self.samples,
+                &resolver.tables.inputs[self.input].metadata,
+            );
         }
     }
 }

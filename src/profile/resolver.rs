@@ -13,8 +13,8 @@ use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{FileKind, Record, Recording};
 use crate::process::{Processes, ThreadName};
-use crate::symbols::binary::{OriginalMethod, ProguardMap};
-use crate::symbols::demangle::demangle_bytes;
+use crate::symbols::binary::{OriginalMethod, ProguardMap, SourceFrame};
+use crate::symbols::demangle::without_module_hash;
 use crate::symbols::{Libraries, LibraryId, Location, Mapping, SymbolOptions};
 
 /// How much to find out about each frame. Anything but symbols needs debug information.
@@ -32,6 +32,9 @@ pub enum Detail {
 pub struct Naming {
     pub keep_mangled: bool,
     pub unknown: UnknownName,
+    /// Whether to depart from upstream's names: a function without a symbol is called by its start,
+    /// and a hash that LLVM appended goes from upstream's recordings too.
+    pub tidy: bool,
     pub proguard: ProguardMap,
     /// Whether the temporary files in which old recordings kept JIT code are one `[JIT cache]`.
     pub merge_jit_files: bool,
@@ -173,6 +176,10 @@ impl Resolver {
 
     pub fn wants_lines(&self) -> bool {
         self.detail >= Detail::Lines
+    }
+
+    pub(super) fn wants_inlined_calls(&self) -> bool {
+        self.detail == Detail::InlinedCalls
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -318,20 +325,26 @@ impl Resolver {
     }
 
     fn find_files(&mut self, module: ModuleId, library: LibraryId) {
-        self.tables.modules[module.index()].binaries = self.libraries.binaries(library).to_vec();
+        let module = &mut self.tables.modules[module.index()];
+        module.binaries = self.libraries.binaries_with_lines(library).to_vec();
+        module.lines = self.libraries.line_table(library).cloned();
     }
 
-    fn add_with_source(&mut self, frame: Frame, origin: Origin) -> FrameId {
+    fn add_with_source(&mut self, mut frame: Frame, origin: Origin) -> FrameId {
         let mut levels = match self.detail {
             Detail::Symbols => Vec::new(),
             _ => self.libraries.source(origin.library, frame.vaddr),
         };
-        if self.detail == Detail::Lines {
+        let source = |level: &SourceFrame, tables: &mut Tables| {
+            level.file.as_ref().map(|file| (tables.name(file), level.line))
+        };
+        if let (Detail::Lines, [_, .., outermost]) = (self.detail, &levels[..]) {
+            frame.call_source = source(outermost, &mut self.tables);
             levels.truncate(1);
         }
         let mut inlined_into = None;
         for level in levels.iter().rev() {
-            let source = level.file.as_ref().map(|file| (self.tables.name(file), level.line));
+            let source = source(level, &mut self.tables);
             let mut frame = Frame { source, inlined_into, ..frame.clone() };
             // The outermost function keeps the symbol table's name, as it has without lines.
             if inlined_into.is_some() {
@@ -361,6 +374,7 @@ impl Resolver {
             vaddr,
             symbol,
             source: None,
+            call_source: None,
             inlined_into: None,
             in_kernel: false,
             execution: Execution::Native,
@@ -410,10 +424,13 @@ impl Resolver {
             let (path, limit) = (&self.tables[module].path, text::MAX_NAME_LEN >> 10);
             log::warn!("a name in {path} is cut at the limit of {limit} KiB");
         }
+        let keeps_hash = self.libraries.is_recorded_by_upstream && !self.naming.tidy;
+        let bare =
+            if keeps_hash { mangled.raw().into() } else { without_module_hash(mangled.raw()) };
         match self.original_name(module, mangled) {
             Some(original) => self.tables.name(&original.name),
             None if self.naming.keep_mangled => mangled.clone(),
-            None => match demangle_bytes(mangled.raw()) {
+            None => match self.libraries.dialect.demangle_bytes(&bare) {
                 name if name.len() > text::MAX_NAME_LEN => mangled.clone(),
                 name => self.tables.name(&name),
             },
@@ -422,6 +439,9 @@ impl Resolver {
 
     fn unknown_function(&mut self, library: LibraryId, vaddr: u64) -> FunctionId {
         let file = self.libraries[library].file_name();
+        let is_by_start = self.naming.tidy && self.naming.unknown != UnknownName::Word;
+        let function = is_by_start.then(|| self.libraries.unwind_entry(library, vaddr)).flatten();
+        let vaddr = function.map_or(vaddr, |code| code.start);
         let name = match self.naming.unknown {
             UnknownName::Address => self.tables.name(cat![file, format!("[+{vaddr:x}]")]),
             UnknownName::MarkedAddress => {
@@ -446,7 +466,7 @@ impl Resolver {
             };
             let is_jit_file = kind == ModuleKind::Jit && library.display_name() == library.path;
             let is_merged = is_jit_file && self.naming.merge_jit_files;
-            let binaries = if wants_lines { libraries.binaries(id) } else { &[] };
+            let binaries = if wants_lines { libraries.binaries_with_lines(id) } else { &[] };
             let has_layout = library.kind == FileKind::Elf && kind != ModuleKind::Jit;
             let anywhere = Mapping { library: id, ..Mapping::UNKNOWN };
             let module = Module {
@@ -459,6 +479,7 @@ impl Resolver {
                 layout: (has_layout && wants_lines).then(|| libraries.layout(&anywhere)),
                 build_id: library.build_id.or_else(|| binaries.first()?.elf.build_id()),
                 binaries: binaries.to_vec(),
+                lines: wants_lines.then(|| libraries.line_table(id).cloned()).flatten(),
             };
             self.tables.add_module(module)
         })

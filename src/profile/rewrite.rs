@@ -27,13 +27,13 @@ pub struct Rewrite {
 impl Rewrite {
     /// Hides ART, and shows a compiled method as its interpreted self.
     pub fn java() -> Rewrite {
-        let java = java::Options { hide_art: true, merge_methods: true, mark_execution: false };
+        let java = java::Options { hide_art: true, merge_methods: true, ..Default::default() };
         Rewrite { java, ..Rewrite::default() }
     }
 
     /// Whether the innermost frame may go, so that even a view of leaves needs the callers.
     pub fn may_change_leaf(&self) -> bool {
-        self.java.hide_art || !self.removed_functions.is_empty()
+        self.java.hide_art || self.java.has_lines || !self.removed_functions.is_empty()
     }
 }
 
@@ -89,7 +89,7 @@ impl Rewriter {
         Rewriter {
             changes_stacks: options.drop_unnamed_kernel
                 || options.trim_chains
-                || options.java != java::Options::default()
+                || options.java.changes_stacks()
                 || !options.removed_functions.is_empty()
                 || !wanted.is_everything(),
             java: JavaFrames::new(options.java),

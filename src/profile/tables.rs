@@ -16,6 +16,7 @@ use super::stacks::{StackId, Stacks};
 use super::state::State;
 use crate::base::build_id::BuildId;
 use crate::base::intern::{Handle, Interner, handle};
+use crate::symbols::binary::LineTable;
 use crate::symbols::{Binary, Layout};
 
 handle! {
@@ -118,6 +119,8 @@ pub struct Module {
     pub build_id: Option<BuildId>,
     /// The matching files on this machine, best first. Looked for only if lines were asked for.
     pub binaries: Vec<Rc<Binary>>,
+    /// Its DWARF, likewise.
+    pub lines: Option<Rc<LineTable>>,
     /// Where an ELF file's code lies in it, also only if lines were asked for.
     pub layout: Option<Layout>,
 }
@@ -179,6 +182,8 @@ pub struct Frame {
     pub symbol: Option<SymbolId>,
     /// The source file and line.
     pub source: Option<(Name, u32)>,
+    /// If `source` is in an inlined call that has no frame of its own, where this function makes it.
+    pub call_source: Option<(Name, u32)>,
     /// The frame of the function that this one's code was inlined into.
     pub inlined_into: Option<FrameId>,
     pub in_kernel: bool,

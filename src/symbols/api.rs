@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::binary::{Elf, LineTable, SymbolKinds, SymbolTable};
-use super::demangle::demangle;
+use super::binary::{Elf, LineTable, Plt, SymbolKinds, SymbolTable};
+use super::demangle::{demangle, without_module_hash};
 use crate::base::error::Error;
 
 /// Names the addresses of one ELF file, as reports do.
@@ -19,6 +19,8 @@ use crate::base::error::Error;
 /// # Ok(()) }
 /// ```
 pub struct Symbolizer {
+    elf: Elf,
+    plt: Plt,
     symbols: SymbolTable,
     lines: Option<LineTable>,
 }
@@ -44,6 +46,8 @@ impl Symbolizer {
             Ok(Symbolizer {
                 symbols: elf.symbols(SymbolKinds::Code),
                 lines: LineTable::new(&elf, name)?,
+                plt: Plt::of(&elf),
+                elf,
             })
         });
         open.with_context(|| format!("cannot read {}", path.display())).map_err(Error::classify)
@@ -63,7 +67,7 @@ impl Symbolizer {
             file: frame.file,
             line: Some(frame.line).filter(|&line| line > 0),
         }));
-        if let Some(symbol) = self.symbols.find(address) {
+        if let Some(symbol) = self.plt.find(&self.elf, address).or(self.symbols.find(address)) {
             let function = Some(readable(symbol.name));
             let outermost = locations.pop().unwrap_or_default();
             locations.push(Location { function, ..outermost });
@@ -73,5 +77,5 @@ impl Symbolizer {
 }
 
 fn readable(name: &[u8]) -> String {
-    demangle(&String::from_utf8_lossy(name)).into_owned()
+    demangle(&String::from_utf8_lossy(&without_module_hash(name))).into_owned()
 }

@@ -1,5 +1,7 @@
 //! Finding the files on this machine that match a binary named in a recording.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,11 +11,12 @@ use rustc_hash::FxHashMap;
 use walkdir::WalkDir;
 
 use super::identity::{Identity, unnumbered_path};
-use super::{Binary, KERNEL_PATH};
+use super::{Binary, KERNEL_PATH, caches};
 use crate::base::build_id::BuildId;
 use crate::base::text;
 use crate::base::text::cat;
-use crate::symbols::binary::Elf;
+use crate::symbols::binary::dex::DexLines;
+use crate::symbols::binary::{Elf, Plt, Supplement, SymbolTable, UnwindEntries};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -24,6 +27,15 @@ pub(super) struct Found {
     pub binaries: Vec<Rc<Binary>>,
     /// Why a file at the expected path was rejected, and what to do about it.
     pub refusal: Option<String>,
+    // The rest is worked out when first needed.
+    /// What a debuginfod server has, and then `binaries`.
+    pub with_fetched: OnceCell<Vec<Rc<Binary>>>,
+    pub fetched_symbols: OnceCell<SymbolTable>,
+    pub plt: OnceCell<Plt>,
+    pub unwind_entries: OnceCell<UnwindEntries>,
+    pub dex: OnceCell<Option<DexLines>>,
+    /// By address and depth: an index into the library's recorded lines, and the line.
+    pub line_index: OnceCell<BTreeMap<(u64, u32), (usize, u32)>>,
 }
 
 /// The places to look in.
@@ -36,6 +48,8 @@ pub struct Finder {
     in_symdirs: Vec<BString>,
     /// Those of `in_symdirs` that can be matched only by their code.
     without_build_id: Vec<BString>,
+    /// The files under `--symdir` that may hold bytecode.
+    pub(super) dex_containers: Vec<BString>,
 }
 
 fn path_bytes(path: &Path) -> BString {
@@ -71,17 +85,23 @@ impl Finder {
         Ok(())
     }
 
-    /// Indexes every ELF file under `folder` by its build id.
+    /// Indexes every ELF file under `folder` by its build id, and notes those with bytecode.
     pub fn add_symdir(&mut self, folder: &Path) -> Result<()> {
         ensure!(folder.is_dir(), "--symdir {} is not a folder", folder.display());
-        visit_binaries(folder, |Binary { elf, path }| {
+        for path in paths_under(folder) {
+            let Ok(elf) = Elf::open(&path) else {
+                let has_dex =
+                    [".apk", ".jar", ".dex", ".vdex"].iter().any(|it| path.ends_with_str(it));
+                self.dex_containers.extend(has_dex.then_some(path));
+                continue;
+            };
             self.in_symdirs.push(path.clone());
-            match elf.build_id() {
+            match Supplement::id_of(&elf) {
                 Some(id) => self.by_build_id.entry(id).or_default().push(path),
                 None if elf.is_debug_only() || elf.segments().is_empty() => {}
                 None => self.without_build_id.push(path),
             }
-        });
+        }
         Ok(())
     }
 
@@ -102,6 +122,15 @@ impl Finder {
             .binaries
             .into_iter()
             .find(|binary| !binary.elf.is_debug_only())
+    }
+
+    /// The file that `dwz` moved part of a binary's debug information to.
+    pub(super) fn supplement(&self, wanted: &Supplement) -> Option<Elf> {
+        let id = wanted.id?;
+        let listed = self.by_build_id.get(&id).into_iter().flatten().cloned();
+        let paths = listed.chain(self.in_symfs(&wanted.path)).chain([in_system_folder(id)]);
+        let mut files = paths.chain(cached(id)).flat_map(Elf::open);
+        files.find(|elf| Supplement::id_of(elf) == Some(id))
     }
 
     /// Among the files with the same file name as `path`, the one whose folders match it best.
@@ -168,16 +197,18 @@ impl Finder {
                 consider(&candidate, open(&candidate), is_its_place);
             }
         }
-        let by_id = expected
-            .map(|id| id.unpadded())
-            .map(|id| format!("/.build-id/{}/{}.debug", &id[..2], &id[2..]));
-        for candidate in [Some(path), by_id.as_ref().map(String::as_bytes)].into_iter().flatten() {
-            let candidate = cat![SYSTEM_DEBUG_FOLDER, candidate];
+        for candidate in
+            [cat![SYSTEM_DEBUG_FOLDER, path]].into_iter().chain(expected.map(in_system_folder))
+        {
             consider(&candidate, open(&candidate), false);
         }
         // A recording from another machine may name a path that means something else here.
         let is_last_resort = wanted.is_by_contents() && !self.has_user_folders();
         consider(path, in_place, is_last_resort);
+        let copies = expected.into_iter().flat_map(cached).flat_map(|it| open(&it));
+        let copies = Vec::from_iter(copies.filter(|it| it.elf.build_id() == expected));
+        refusal.take_if(|_| !copies.is_empty());
+        found.binaries.extend(copies);
         if self.match_by_name && found.binaries.is_empty() {
             found.binaries.extend(open(self.with_same_name(path)));
         }
@@ -189,10 +220,23 @@ impl Finder {
     }
 }
 
+fn in_system_folder(id: BuildId) -> BString {
+    let digits = id.unpadded();
+    format!("{SYSTEM_DEBUG_FOLDER}/.build-id/{}/{}.debug", &digits[..2], &digits[2..]).into()
+}
+
+fn cached(id: BuildId) -> impl Iterator<Item = BString> {
+    caches::candidates(id).map(|path| path_bytes(&path))
+}
+
+fn paths_under(folder: &Path) -> impl Iterator<Item = BString> {
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    entries.flatten().map(|entry| path_bytes(entry.path()))
+}
+
 /// Calls `visit` with every ELF file under `folder`.
 pub fn visit_binaries(folder: &Path, mut visit: impl FnMut(Binary)) {
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().flatten() {
-        let path = path_bytes(entry.path());
+    for path in paths_under(folder) {
         if let Ok(elf) = Elf::open(&path) {
             visit(Binary { elf, path });
         }

@@ -3,15 +3,18 @@
 use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use rustc_hash::FxHashMap;
 
+use super::demangle::Dialect;
 use super::kernel::{Kallsyms, KernelSources};
 use super::origin::Origin;
 use super::{
-    ANONYMOUS_PATH, Binary, DELETED, Finder, KERNEL_PATH, Layout, Library, LibraryId, Mapping,
+    ANONYMOUS_PATH, Binary, DELETED, Debuginfod, Finder, KERNEL_PATH, Layout, Library, LibraryId,
+    Mapping,
 };
 use crate::base::build_id::BuildId;
 use crate::base::intern::Handle;
@@ -27,6 +30,7 @@ pub struct SymbolOptions {
     pub symdirs: Vec<PathBuf>,
     pub vmlinux: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 /// The libraries by path. Files are opened, and symbols read, only when an address needs them.
@@ -43,6 +47,10 @@ pub struct Libraries {
     pub(super) jit_libraries: FxHashMap<u32, LibraryId>,
     /// The processes that outlived the recording, and may have named their code since.
     pub(super) survivors: FxHashMap<u32, ProcessIdentity>,
+    pub(super) debuginfod: Option<Arc<Debuginfod>>,
+    /// Whether upstream made the recording, so that its callers expect its names.
+    pub is_recorded_by_upstream: bool,
+    pub dialect: Dialect,
 }
 
 impl Libraries {
@@ -56,7 +64,11 @@ impl Libraries {
             kernel.vmlinux = Some(Rc::new(Binary { elf, path }));
         }
         kernel.given = options.kallsyms.as_deref().map(Kallsyms::read).transpose()?;
-        Ok(Libraries { kernel, ..Libraries::with_finder(finder) })
+        Ok(Libraries {
+            kernel,
+            debuginfod: options.debuginfod.clone(),
+            ..Libraries::with_finder(finder)
+        })
     }
 
     pub fn with_finder(finder: Finder) -> Libraries {
@@ -77,6 +89,9 @@ impl Libraries {
             origin: Origin::default(),
             jit_libraries: FxHashMap::default(),
             survivors: FxHashMap::default(),
+            debuginfod: None,
+            is_recorded_by_upstream: false,
+            dialect: Dialect::Abi,
         }
     }
 
@@ -84,6 +99,8 @@ impl Libraries {
     pub fn add_recording(&mut self, recording: &Recording) -> Result<()> {
         let features = &recording.features;
         self.origin = Origin::of(recording);
+        self.is_recorded_by_upstream = recording.is_from_upstream();
+        self.dialect = Dialect::of(recording);
         for entry in features.build_ids()? {
             self.build_ids.entry(entry.path).or_insert(entry.id);
         }
@@ -96,6 +113,9 @@ impl Libraries {
                 .set_layout(Layout { min_vaddr: file.min_vaddr, offset: file.offset_of_min_vaddr });
             library.dex_offsets = file.dex_offsets;
             library.code_checksum = file.code_checksum;
+            library.recorded_lines.extend(file.lines);
+            let bounds = file.unnamed_functions.as_chunks().0.iter();
+            library.unnamed_functions.extend(bounds.map(|&[start, end]| (start, end)));
             for symbol in file.symbols {
                 library.add_symbol(symbol.start, symbol.len.into(), symbol.name);
             }

@@ -11,7 +11,7 @@ use super::finder::Found;
 use super::jit::JitCode;
 use super::segments::MappedSegments;
 use crate::base::build_id::BuildId;
-use crate::formats::perfdata::FileKind;
+use crate::formats::perfdata::{FileKind, RecordedLines};
 use crate::symbols::binary::{Elf, GoTable, LineTable, Symbol, SymbolTable};
 
 /// Relates a file's virtual addresses to its offsets, by one point where both are known.
@@ -46,6 +46,9 @@ pub struct Library {
     pub dex_offsets: Vec<u64>,
     /// The symbols that the recording holds: length and name by start.
     pub(super) recorded: BTreeMap<u64, (u64, Box<[u8]>)>,
+    pub(super) recorded_lines: Vec<RecordedLines>,
+    /// The functions without a symbol that the recording knows of: end by start.
+    pub(super) unnamed_functions: BTreeMap<u64, u64>,
     /// The binary itself, where it did not have to be searched for.
     pub(super) known_binary: Option<Rc<Binary>>,
     /// Given if it stands for the functions that a JIT logged.
@@ -55,7 +58,7 @@ pub struct Library {
     pub(super) found: OnceCell<Found>,
     pub(super) go: OnceCell<Option<GoTable>>,
     pub(super) table: OnceCell<Rc<SymbolTable>>,
-    pub(super) lines: OnceCell<Option<LineTable>>,
+    pub(super) lines: OnceCell<Option<Rc<LineTable>>>,
 }
 
 impl Library {
@@ -69,6 +72,8 @@ impl Library {
             segments: MappedSegments::default(),
             dex_offsets: Vec::new(),
             recorded: BTreeMap::new(),
+            recorded_lines: Vec::new(),
+            unnamed_functions: BTreeMap::new(),
             known_binary: None,
             jit_code: None,
             layout: OnceCell::new(),
@@ -152,6 +157,7 @@ impl Library {
         if let Err(place) = self.dex_offsets.binary_search(&offset) {
             self.dex_offsets.insert(place, offset);
             self.kind = FileKind::Dex;
+            self.found.take();
             self.table.take();
         }
     }

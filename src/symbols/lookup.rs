@@ -2,7 +2,7 @@
 
 use super::{Libraries, LibraryId, Mapping};
 use crate::formats::perfdata::FileKind;
-use crate::symbols::binary::Symbol;
+use crate::symbols::binary::{PLT_SUFFIX, Symbol};
 
 /// An address, resolved to a library and a symbol.
 pub struct Location<'a> {
@@ -37,6 +37,11 @@ impl Libraries {
             };
             return Location { library, vaddr: address, symbol };
         }
+        let symbol = match symbol {
+            Some(it) if it.name != PLT_SUFFIX.as_bytes() => symbol,
+            _ => (self.plt_stub(library, vaddr).or(symbol))
+                .or_else(|| self.fetched_symbol(library, vaddr)),
+        };
         Location { library, vaddr, symbol }
     }
 

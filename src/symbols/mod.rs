@@ -3,7 +3,11 @@
 mod addresses;
 pub mod api;
 pub mod binary;
+mod bytecode;
+mod caches;
+mod debuginfod;
 pub mod demangle;
+mod fetching;
 mod finder;
 mod identity;
 pub mod jit;
@@ -14,9 +18,12 @@ mod library;
 mod lookup;
 mod mapping;
 mod origin;
+mod recorded_lines;
 mod segments;
 mod tables;
+mod unnamed;
 
+pub use debuginfod::Debuginfod;
 pub use finder::Finder;
 pub use finder::visit_binaries;
 pub use identity::{Binary, DELETED};

@@ -7,15 +7,11 @@ use bstr::ByteSlice;
 use super::finder::Found;
 use super::identity::Identity;
 use super::{Binary, DELETED, Libraries, Library, LibraryId};
-use crate::base::bytes::Bytes;
-use crate::base::text;
 use crate::formats::perfdata::FileKind;
-use crate::symbols::binary::{
-    GoTable, LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable, apk, dex,
-};
+use crate::symbols::binary::{GoTable, LineTable, SourceFrame, Symbol, SymbolKinds, SymbolTable};
 
 impl Libraries {
-    fn found(&self, id: LibraryId) -> &Found {
+    pub(super) fn found(&self, id: LibraryId) -> &Found {
         let library = &self[id];
         let &Library { build_id, code_checksum, inode, .. } = library;
         let identity =
@@ -96,19 +92,6 @@ impl Libraries {
         })
     }
 
-    fn dex_symbols(&self, library: &Library) -> Option<SymbolTable> {
-        let in_archive = apk::split_path(&library.path);
-        let path = in_archive.map_or(&library.path[..], |(archive, _)| archive);
-        let mut paths = self.finder.in_symfs(path).into_iter().chain([path.into()]);
-        let mut file = paths.find_map(|path| Bytes::map_file(&text::to_path(&path)).ok())?;
-        if let Some((_, entry)) = in_archive {
-            file = apk::entry_named(&file, entry).and_then(|entry| entry.contents()).ok()?;
-        }
-        let (table, outcome) = dex::symbols(&file, &library.dex_offsets);
-        outcome.unwrap_or_else(|error| log::warn!("cannot read {}: {error:#}", library.path));
-        Some(table)
-    }
-
     fn go_table(&self, id: LibraryId) -> Option<&GoTable> {
         self[id].go.get_or_init(|| GoTable::new(&self.image(id)?.elf)).as_ref()
     }
@@ -124,22 +107,28 @@ impl Libraries {
         self.table(id).name_count(start)
     }
 
-    /// The source at `vaddr`, innermost first. Empty where there is no debug information.
-    pub fn source(&self, id: LibraryId, vaddr: u64) -> Vec<SourceFrame> {
+    /// The library's DWARF.
+    pub fn line_table(&self, id: LibraryId) -> Option<&Rc<LineTable>> {
         let load = || {
             // A module's DWARF is not relocated, so its addresses and strings would be wrong.
-            let binaries =
-                if self[id].kind == FileKind::KernelModule { &[] } else { self.binaries(id) };
-            binaries.iter().find_map(|binary| {
-                LineTable::new(&binary.elf, &binary.path)
-                    .inspect_err(|error| {
-                        log::warn!("cannot read the DWARF in {}: {error}", binary.path)
-                    })
+            let is_module = self[id].kind == FileKind::KernelModule;
+            let binaries = if is_module { &[] } else { self.binaries_with_lines(id) };
+            binaries.iter().map(Rc::as_ref).find_map(|Binary { elf, path }| {
+                LineTable::with_search(elf, path, &|wanted| self.supplement(wanted))
+                    .inspect_err(|error| log::warn!("cannot read the DWARF in {path}: {error}"))
                     .ok()?
             })
         };
-        let table = self[id].lines.get_or_init(load).as_ref();
-        let frames = table.and_then(|table| table.frames(vaddr).ok()).filter(|it| !it.is_empty());
+        self[id].lines.get_or_init(|| load().map(Rc::new)).as_ref()
+    }
+
+    /// The source at `vaddr`, innermost first. Empty where there is no debug information.
+    pub fn source(&self, id: LibraryId, vaddr: u64) -> Vec<SourceFrame> {
+        let in_files = || match self[id].kind {
+            FileKind::Dex => self.dex_source(id, self.dex(id), vaddr),
+            _ => self.line_table(id)?.frames(vaddr).ok(),
+        };
+        let frames = self.recorded_source(id, vaddr).or_else(in_files).filter(|it| !it.is_empty());
         let of_runtime = || self.jit_source(id, vaddr).or_else(|| self.go_table(id)?.source(vaddr));
         frames.unwrap_or_else(|| of_runtime().into_iter().collect())
     }

@@ -90,6 +90,25 @@ fn jit_and_interpreted_methods_are_named_in_both_versions_of_the_lists() {
 }
 
 #[test]
+fn the_lines_of_java_code_are_in_the_recording() {
+    require!(harness::root());
+    for (has_lines, compiled) in [(1, "com/example/App.java:50"), (0, "??:0")] {
+        let dir = with_app(&format!("-DLINES={has_lines}"));
+        record_running_app(&dir, "");
+        std::fs::remove_dir_all(dir.path("app")).unwrap();
+        dir.ok("merge -i perf.data -o merged.data");
+        let run = dir.run("report -i merged.data --children --sort symbol,srcline");
+        let interpreted = [("inApk", 10), ("inVdex", 20), ("inMemory", 30), ("extracted", 40)];
+        let places = interpreted.map(|(name, line)| (name, format!("com/example/App.java:{line}")));
+        for (name, place) in places.into_iter().chain([("hot", compiled.into())]) {
+            let is_its = |row: &str| row.contains(&format!("App.{name} ")) && row.ends_with(&place);
+            assert!(run.stdout.lines().any(is_its), "{name}: {}", run.stdout);
+        }
+        assert_eq!(run.stderr.contains("debug.generate-debug-info"), has_lines == 0);
+    }
+}
+
+#[test]
 fn the_reference_reads_our_java_frames() {
     require!(harness::root());
     let reference = require!(harness::reference());

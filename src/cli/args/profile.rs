@@ -11,7 +11,7 @@ use crate::base::values;
 use crate::process::FilterArgs;
 use crate::profile::heap::Metric;
 use crate::profile::{Detail, Focus, FrameFilter, OffCpuMode, Options, Profile, ThreadPool};
-use crate::symbols::SymbolOptions;
+use crate::symbols::{Debuginfod, SymbolOptions};
 
 /// Where the NDK's scripts gather a recording's binaries.
 const BINARY_CACHE: &str = "binary_cache";
@@ -37,14 +37,15 @@ pub struct SymbolArgs {
 }
 
 impl SymbolArgs {
-    pub fn options(self) -> SymbolOptions {
+    pub fn options(self) -> Result<SymbolOptions> {
         let cache = || Some(PathBuf::from(BINARY_CACHE)).filter(|folder| folder.is_dir());
-        SymbolOptions {
+        Ok(SymbolOptions {
             symfs: self.symfs.or_else(cache),
             symdirs: self.symdir,
             vmlinux: self.vmlinux,
             kallsyms: self.kallsyms,
-        }
+            debuginfod: Debuginfod::from_env()?.map(Into::into),
+        })
     }
 }
 
@@ -63,6 +64,10 @@ pub struct ProfileArgs {
     /// Leave C++ and Rust names mangled
     #[arg(long, help_heading = "Symbols")]
     no_demangle: bool,
+
+    /// Show a stripped function as one row, also in output that follows upstream's
+    #[arg(long, help_heading = "Symbols")]
+    tidy_names: bool,
 
     #[command(flatten)]
     filter: FilterArgs,
@@ -209,12 +214,14 @@ impl ProfileArgs {
         }
         let java = &mut options.rewrite.java;
         java.hide_art = stacks.no_show_art_frames || java.hide_art && !stacks.show_art_frames;
+        java.keep_art = stacks.show_art_frames;
         java.merge_methods =
             stacks.merge_java_methods || java.merge_methods && !stacks.no_merge_java_methods;
         options.rewrite.removed_functions = stacks.remove_method.clone();
         options.rewrite.thread_pools = stacks.aggregate_threads.clone();
         options.off_cpu = stacks.trace_offcpu;
 
+        options.naming.tidy |= self.tidy_names;
         options.naming.keep_mangled = self.no_demangle;
         for path in &self.proguard_mapping_file {
             options.naming.proguard.add_file(path)?;
@@ -235,7 +242,7 @@ impl ProfileArgs {
         options.filter.comms = comms;
         let FocusArgs { section: sections, slowest, time } = self.focus;
         options.focus = Focus { sections, slowest, time };
-        options.symbols = self.symbols.options();
+        options.symbols = self.symbols.options()?;
         Profile::with_options(inputs, options)
     }
 }
@@ -259,7 +266,11 @@ pub struct InputArgs {
 
 impl InputArgs {
     pub fn open(self) -> Result<Profile> {
-        self.profile.open(&self.inputs, Options::scripts())
+        self.open_with(Options::scripts())
+    }
+
+    pub fn open_with(self, preset: Options) -> Result<Profile> {
+        self.profile.open(&self.inputs, preset)
     }
 }
 

@@ -68,6 +68,7 @@ pub fn run(args: Args) -> Result<()> {
         code: args.code.for_browsing()?,
     };
     // The figures are those of `report`, or of `diff`.
-    let preset = if files.len() == 2 { Options::scripts() } else { Options::report() };
+    let mut preset = if files.len() == 2 { Options::scripts() } else { Options::report() };
+    preset.naming.tidy = true;
     browse::browse(args.profile.open(&files, preset)?, config)
 }

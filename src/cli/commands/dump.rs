@@ -70,7 +70,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         );
     }
     let recording = Recording::open(&args.file.unwrap_or(args.input))?;
-    let symbols = args.symbols.options();
+    let symbols = args.symbols.options()?;
     output::write_to(None, out, |out| match &args.dump_feature[..] {
         [] => dump::dump(&recording, &symbols, args.etm.stages(), out),
         names => dump::dump_features(&recording, &symbols, names, out),

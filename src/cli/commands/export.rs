@@ -10,7 +10,7 @@ use clap::parser::ValueSource;
 
 use crate::cli::args::profile::InputArgs;
 use crate::cli::output;
-use crate::profile::UnknownName;
+use crate::profile::{Options, UnknownName};
 use crate::views::export::{Encoding, FORMATS, Format};
 
 /// Convert recordings to a flame graph, or for pprof, the Firefox Profiler and other tools
@@ -101,7 +101,9 @@ pub fn run(args: Args, matches: &ArgMatches, out: &mut dyn Write) -> Result<()> 
         format.name
     );
 
-    let mut profile = args.input.open()?;
+    let mut preset = Options::scripts();
+    preset.naming.tidy = !args.addrs && !format.shows_addresses;
+    let mut profile = args.input.open_with(preset)?;
     profile.options.naming.unknown =
         if args.addrs { UnknownName::Address } else { UnknownName::Word };
     profile.options.show_progress =

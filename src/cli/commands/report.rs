@@ -165,6 +165,8 @@ pub fn run_with(
     };
     let mut preset = Options::report();
     preset.naming.unknown = if args.no_show_ip { UnknownName::Word } else { UnknownName::Address };
+    // Programs that read a report expect upstream's names.
+    preset.naming.tidy = matches!(config.format, Format::Table(Style::Fitted(_)));
     let profile = args.profile.open(&[last_input(&args.input)], preset)?;
     output::write_to(args.output.as_deref(), out, |out| print(profile, &config, out))
 }

@@ -26,7 +26,8 @@ pub fn start(
     let events: Vec<_> = set.events().take(listed_events).collect();
     let hide_kernel = kernel::must_be_hidden(&events);
     let (kernel_regions, _) = kernel::regions_to_show(hide_kernel);
-    let resolver = Resolver::new(symbols, Naming::default(), Detail::Symbols)?;
+    let resolver =
+        Resolver::new(symbols, Naming { tidy: true, ..Naming::default() }, Detail::Symbols)?;
     view.begin(describe(&events))?;
 
     let event_of_id = set.fds().iter().map(|open| (open.id, open.event)).collect();

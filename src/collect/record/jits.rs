@@ -107,9 +107,10 @@ impl Jits {
     pub fn ask_for_maps(&self) {
         for (&pid, jit) in self.processes.iter().filter(|it| self.is_asked_for && it.1.is_running())
         {
-            let Some(runtime @ Runtime { name, attach: Some(attach), .. }) = jit.runtime else {
+            let Some(runtime @ Runtime { attach: Some(attach), .. }) = jit.runtime else {
                 continue;
             };
+            let name = runtime.kind.name();
             match (attach.write_map)(pid) {
                 // One that was exiting has written its map by itself.
                 Err(_) if !jit.is_running() => {}
@@ -164,7 +165,8 @@ impl Jits {
         let mut by_runtime = BTreeMap::<_, (&Runtime, u64)>::new();
         for jit in self.processes.values() {
             if let Some(runtime) = jit.runtime {
-                by_runtime.entry(runtime.name).or_insert((runtime, 0)).1 += jit.unnamed_samples();
+                by_runtime.entry(runtime.kind.name()).or_insert((runtime, 0)).1 +=
+                    jit.unnamed_samples();
             }
         }
         for (runtime, unnamed) in by_runtime.into_values() {
@@ -177,7 +179,7 @@ impl Jits {
                 };
                 log::warn!(
                     "{percent}% of the samples are in code that {} compiled and did not name. {fix}.",
-                    runtime.name
+                    runtime.kind.name()
                 );
             }
         }

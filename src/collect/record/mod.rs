@@ -12,6 +12,7 @@ mod batches;
 mod binaries;
 mod boot_clock;
 mod chains;
+mod code_details;
 mod control;
 mod coresight;
 mod drain;

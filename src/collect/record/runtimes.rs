@@ -4,17 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bstr::ByteSlice;
 
 use crate::collect::Targets;
 use crate::collect::loaded::{find_program, open_elf};
 use crate::symbols::binary::GoTable;
+use crate::symbols::jit::RuntimeKind;
 use crate::sys::{jvm, procfs};
 
 pub struct Runtime {
-    pub name: &'static str,
-    /// What the file with its compiler is called, less any version.
-    libraries: &'static [&'static str],
+    pub kind: RuntimeKind,
     /// The environment variable that it reads, and what to put there.
     variable: &'static str,
     value: &'static str,
@@ -30,8 +28,7 @@ pub struct Attach {
 
 static RUNTIMES: [Runtime; 4] = [
     Runtime {
-        name: "the JVM",
-        libraries: &["libjvm.so"],
+        kind: RuntimeKind::Jvm,
         variable: "JAVA_TOOL_OPTIONS",
         // Before version 16 it has no map, and would refuse to start.
         value: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer \
@@ -44,23 +41,15 @@ static RUNTIMES: [Runtime; 4] = [
         }),
     },
     Runtime {
-        name: "Node",
-        libraries: &["node", "nodejs", "libnode.so"],
+        kind: RuntimeKind::Node,
         variable: "NODE_OPTIONS",
         // Its other ways to name code leave files in the current folder.
         value: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
         attach: None,
     },
+    Runtime { kind: RuntimeKind::CPython, variable: "PYTHONPERFSUPPORT", value: "1", attach: None },
     Runtime {
-        name: "CPython",
-        libraries: &["python3", "libpython3"],
-        variable: "PYTHONPERFSUPPORT",
-        value: "1",
-        attach: None,
-    },
-    Runtime {
-        name: ".NET",
-        libraries: &["libcoreclr.so"],
+        kind: RuntimeKind::DotNet,
         variable: "DOTNET_PerfMapEnabled",
         value: "1",
         attach: None,
@@ -69,10 +58,8 @@ static RUNTIMES: [Runtime; 4] = [
 
 impl Runtime {
     pub fn of_library(path: &[u8]) -> Option<&'static Runtime> {
-        let name = path.rsplit_str("/").next()?;
-        let is_called =
-            |stem: &&str| matches!(name.strip_prefix(stem.as_bytes()), Some([] | [b'.', ..]));
-        RUNTIMES.iter().find(|runtime| runtime.libraries.iter().any(is_called))
+        let kind = RuntimeKind::of_library(path)?;
+        RUNTIMES.iter().find(|runtime| runtime.kind == kind)
     }
 
     /// Its variable, as a shell would set it.

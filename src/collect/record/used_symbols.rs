@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bstr::BString;
 use rustc_hash::FxHashSet;
 
+use super::code_details;
 use super::jits::Jits;
 use crate::formats::perfdata::{
     BuildIdEntry, Feature, Features, FileKind, FileSymbols, RecordedSymbol,
@@ -129,6 +130,8 @@ impl UsedSymbols {
                 symbols: Vec::new(),
                 dex_offsets: Vec::new(),
                 code_checksum: None,
+                lines: Vec::new(),
+                unnamed_functions: Vec::new(),
             };
             UsedFile { entry, build_id: None, saved: None }
         })
@@ -165,6 +168,13 @@ impl UsedSymbols {
         if self.keep_symbols {
             self.note_jit_symbols(is_last);
         }
+        if is_last && self.keep_symbols {
+            for (id, addresses) in code_details::addresses_hit(resolver) {
+                if let Some(file) = self.files.get_mut(&resolver.libraries[id].path) {
+                    code_details::describe(&mut file.entry, id, &addresses, &resolver.libraries);
+                }
+            }
+        }
         let (mut build_ids, mut files) = (Vec::new(), Vec::new());
         for UsedFile { entry, build_id, saved } in self.files.values_mut() {
             if let Some(id) = build_id.filter(|_| saved.is_none()) {
@@ -182,6 +192,8 @@ impl UsedSymbols {
                     symbols,
                     path: entry.path.clone(),
                     dex_offsets: entry.dex_offsets.clone(),
+                    lines: entry.lines.clone(),
+                    unnamed_functions: entry.unnamed_functions.clone(),
                     ..*entry
                 }
                 .encode(&mut files);

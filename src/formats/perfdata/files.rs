@@ -47,6 +47,26 @@ pub struct FileSymbols {
     pub dex_offsets: Vec<u64>,
     /// Identifies an ELF file that has no build id.
     pub code_checksum: Option<u32>,
+    /// The source of the Java code that was hit.
+    pub lines: Vec<RecordedLines>,
+    /// The start and end of each function without a symbol that was hit, by its unwind entry.
+    pub unnamed_functions: Vec<u64>,
+}
+
+/// The addresses that came from one file, and their lines.
+#[derive(Clone, PartialEq, Message)]
+pub struct RecordedLines {
+    /// 0 for the innermost source at an address, 1 for what that was inlined into, and so on.
+    #[prost(uint32, tag = 1)]
+    pub depth: u32,
+    #[prost(bytes, optional, tag = 2)]
+    pub function: Option<Vec<u8>>,
+    #[prost(string, optional, tag = 3)]
+    pub file: Option<String>,
+    #[prost(uint64, repeated, tag = 4)]
+    pub addresses: Vec<u64>,
+    #[prost(uint32, repeated, tag = 5)]
+    pub lines: Vec<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -76,9 +96,13 @@ struct Entry {
     elf: Option<Offset>,
     #[prost(message, tag = 7)]
     module: Option<Offset>,
-    /// Our extension, which other readers skip.
+    /// Our extensions, which other readers skip.
     #[prost(fixed32, optional, tag = 1000)]
     code_checksum: Option<u32>,
+    #[prost(message, repeated, tag = 1001)]
+    lines: Vec<RecordedLines>,
+    #[prost(uint64, repeated, tag = 1002)]
+    unnamed_functions: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -114,6 +138,8 @@ impl FileSymbols {
             symbols,
             dex_offsets,
             code_checksum: None,
+            lines: Vec::new(),
+            unnamed_functions: Vec::new(),
         })
     }
 
@@ -128,6 +154,8 @@ impl FileSymbols {
             symbols: entry.symbols,
             dex_offsets: entry.dex.map_or_else(Vec::new, |dex| dex.offsets),
             code_checksum: entry.code_checksum,
+            lines: entry.lines,
+            unnamed_functions: entry.unnamed_functions,
         })
     }
 
@@ -143,6 +171,8 @@ impl FileSymbols {
             elf: (self.kind == FileKind::Elf).then_some(Offset { offset }),
             module: (self.kind == FileKind::KernelModule).then_some(Offset { offset }),
             code_checksum: self.code_checksum,
+            lines: self.lines,
+            unnamed_functions: self.unnamed_functions,
         };
         let bytes = entry.encode_to_vec();
         section.put_u32(bytes.len() as u32);

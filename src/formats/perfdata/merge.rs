@@ -310,6 +310,8 @@ fn merge_symbols(mut a: FileSymbols, b: FileSymbols) -> Option<FileSymbols> {
         }
         added.push(symbol);
     }
+    a.lines.extend(b.lines);
+    a.unnamed_functions.extend(b.unnamed_functions);
     a.symbols.extend(added);
     a.symbols.sort_by_key(|symbol| symbol.start);
     Some(a)

@@ -29,7 +29,7 @@ mod writer;
 pub use attr::{Attr, AttrFlags, Event, ReadFormat, SampleType, event_type};
 pub use extension::Extension;
 pub use feature::{BuildIdEntry, Feature, Features, MetaInfo};
-pub use files::{FileKind, FileSymbols, RecordedSymbol, numbered_path};
+pub use files::{FileKind, FileSymbols, RecordedLines, RecordedSymbol, numbered_path};
 pub use header::{Header, Section};
 pub use jit::{JitFunction, JitLine, JitProcess, ProcessIdentity};
 pub use merge::merge;

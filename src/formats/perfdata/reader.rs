@@ -216,6 +216,15 @@ impl Recording {
         self.header.is_pipe() || self.header.features.contains(&Feature::HOSTNAME)
     }
 
+    /// Whether upstream wrote it. Its versions are `1.build.NUMBER` or `1.COMMIT`, and at first it had none.
+    pub fn is_from_upstream(&self) -> bool {
+        let minor = self
+            .meta
+            .get("simpleperf_version")
+            .and_then(|it| it.split_once('.')?.1.split_once('.'));
+        !self.is_from_linux_perf() && minor.is_none_or(|(minor, _)| minor.parse::<u32>().is_err())
+    }
+
     /// The whole file, for the trace data that lies between records.
     pub fn source(&self) -> &Source {
         &self.source

@@ -64,6 +64,8 @@ impl Contents {
             offset_of_min_vaddr: Some(rng.u64(..u64::MAX)),
             symbols: vec![RecordedSymbol { start: 1, len: rng.u32(..), name: noise(rng, 0..20) }],
             dex_offsets: Vec::new(),
+            lines: vec![RecordedLines { addresses: vec![1], lines: vec![7], ..Default::default() }],
+            unnamed_functions: vec![4, 8],
         };
         Contents { records, files: (0..2).map(file).collect(), events }
     }

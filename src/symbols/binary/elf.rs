@@ -273,7 +273,7 @@ impl Elf {
 
     pub fn symbols(&self, kinds: SymbolKinds) -> SymbolTable {
         let mut table = SymbolTableBuilder::default();
-        // Naming each stub would take a disassembler, and time in them is rarely of interest.
+        // Upstream's name for all the stubs. `Plt` tells them apart, once one is hit.
         if let Some(plt) = self.section(".plt").filter(|_| kinds != SymbolKinds::TextSection) {
             table.push(plt.vaddr, plt.size, b"@plt");
         }

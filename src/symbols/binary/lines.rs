@@ -1,15 +1,16 @@
 //! Source lines and inlined calls, from DWARF.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use anyhow::Result;
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use gimli::{DwarfPackage, LittleEndian, SectionId};
 
-use super::Elf;
+use super::{Elf, Supplement};
 use crate::base::bytes::Bytes;
 use crate::base::text;
 use crate::base::text::cat;
@@ -47,6 +48,7 @@ pub struct LineTable {
     /// What `-gsplit-dwarf` left out of the binary: packed into a `.dwp`, or else in `.dwo` files.
     package: Option<DwarfPackage<Reader>>,
     folder: PathBuf,
+    has_missed_a_unit: Cell<bool>,
     /// The file that it was read from, and when that was written.
     pub path: BString,
     pub modified: Option<SystemTime>,
@@ -56,10 +58,32 @@ fn load(elf: &Elf, name: Option<&str>) -> gimli::Result<Reader> {
     Ok(Reader::new(name.and_then(|name| elf.section_data(name)).unwrap_or_default(), LittleEndian))
 }
 
+fn open_supplement(wanted: &Supplement, binary: &[u8]) -> Option<Elf> {
+    let (link, binary) = (text::to_path(&wanted.path), text::to_path(binary));
+    // A debug file is often reached through a symbolic link in `.build-id`.
+    let real = binary.canonicalize().unwrap_or_default();
+    let places = [real.with_file_name(&link), binary.with_file_name(link.file_name()?)];
+    let mut files = places.iter().flat_map(|it| Elf::open(it.as_os_str().as_encoded_bytes()));
+    files.find(|elf| Supplement::id_of(elf) == wanted.id)
+}
+
 impl LineTable {
+    pub fn is_in(elf: &Elf) -> bool {
+        elf.section(".debug_info").or(elf.section(".zdebug_info")).is_some()
+    }
+
     /// `None` if `elf`, which was opened from `path`, has no debug information.
     pub fn new(elf: &Elf, path: &[u8]) -> Result<Option<LineTable>> {
-        if elf.section(".debug_info").or(elf.section(".zdebug_info")).is_none() {
+        LineTable::with_search(elf, path, &|_| None)
+    }
+
+    /// The same, with a `search` for a supplement that is not where the binary says, or beside it.
+    pub fn with_search(
+        elf: &Elf,
+        path: &[u8],
+        search: &dyn Fn(&Supplement) -> Option<Elf>,
+    ) -> Result<Option<LineTable>> {
+        if !LineTable::is_in(elf) {
             return Ok(None);
         }
         // Variable locations are often the largest sections, and we never look at them.
@@ -68,12 +92,15 @@ impl LineTable {
         let mut dwarf =
             gimli::Dwarf::load(|id| load(elf, Some(id).filter(is_needed).map(SectionId::name)))?;
         let folder = text::to_path(path).with_file_name("");
-        // `dwz` moves what several binaries share into one more file.
-        if let Some(link) = elf.section_data(".gnu_debugaltlink")
-            && let shared = folder.join(text::to_path(crate::base::bytes::until_nul(&link)))
-            && let Ok(shared) = Elf::open(shared.as_os_str().as_encoded_bytes())
-        {
-            dwarf.load_sup(|id| load(&shared, Some(id.name())))?;
+        if let Some(wanted) = Supplement::wanted_by(elf) {
+            match open_supplement(&wanted, path).or_else(|| search(&wanted)) {
+                Some(shared) => dwarf.load_sup(|id| load(&shared, Some(id.name())))?,
+                None => log::warn!(
+                    "inlined functions of {} may lack names, which dwz moved to {}; pass --symdir a folder that holds that file, from the same build",
+                    path.as_bstr(),
+                    wanted.path
+                ),
+            }
         }
         let package = match Elf::open(cat![path, ".dwp"]) {
             Ok(dwp) => Some(DwarfPackage::load(|id| load(&dwp, id.dwo_name()), load(&dwp, None)?)?),
@@ -81,7 +108,8 @@ impl LineTable {
         };
         let context = addr2line::Context::from_dwarf(dwarf)?;
         let modified = text::to_path(path).metadata().and_then(|it| it.modified()).ok();
-        Ok(Some(LineTable { context, package, folder, path: path.into(), modified }))
+        let (path, has_missed_a_unit) = (path.into(), Cell::new(false));
+        Ok(Some(LineTable { context, package, folder, has_missed_a_unit, path, modified }))
     }
 
     /// Completes a lookup with the split units that it asks for.
@@ -93,7 +121,16 @@ impl LineTable {
             match lookup {
                 LookupResult::Output(output) => return output,
                 LookupResult::Load { load, continuation } => {
-                    lookup = continuation.resume(self.split_unit(&load).map(Arc::new));
+                    let unit = self.split_unit(&load);
+                    if unit.is_none() && !self.has_missed_a_unit.replace(true) {
+                        let name = load.path.as_ref().map_or(&b"a .dwo file"[..], |it| it.bytes());
+                        log::warn!(
+                            "inlined calls in {0} are not shown, as {1} is missing or from another build; put the .dwo files beside it, or pack them into {0}.dwp",
+                            self.path,
+                            name.as_bstr()
+                        );
+                    }
+                    lookup = continuation.resume(unit.map(Arc::new));
                 }
             }
         }

@@ -10,12 +10,14 @@ mod formats;
 mod jitdump;
 mod perf_map;
 mod process;
+mod runtime;
 mod search;
 mod source;
 
 pub use code::JitCode;
 pub use formats::{FORMATS, Format, perf_map_name};
 pub use process::{boot_time, search_for};
+pub use runtime::RuntimeKind;
 pub use search::{Search, owner};
 #[cfg(perf_events)]
 pub use {

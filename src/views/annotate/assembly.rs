@@ -1,27 +1,48 @@
 //! Listing a function's instructions, with the source lines that they came from.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::objdump::{CodeRange, Instructions};
 use super::source::SourceFiles;
 use super::{Line, Listing};
 use crate::profile::{FrameId, Tables};
-use crate::symbols::binary::LineTable;
+use crate::symbols::Binary;
+use crate::symbols::binary::{LineTable, UnwindEntries};
 
-/// The symbol around `frame`, unless its instructions belong to the function it was inlined into.
-fn range_of(frame: FrameId, tables: &Tables) -> Option<CodeRange> {
-    let symbol =
-        tables.symbol_of(frame).filter(|it| it.len > 0 && tables[frame].inlined_into.is_none())?;
-    Some(CodeRange { start: symbol.start, end: symbol.start.saturating_add(symbol.len) })
+/// The file with a module's instructions.
+pub struct Image {
+    pub binary: Rc<Binary>,
+    unwind_entries: OnceCell<UnwindEntries>,
 }
 
-/// The symbols around `frames`. Static functions of one name are one function with several.
-pub fn ranges(tables: &Tables, frames: &[FrameId]) -> BTreeSet<CodeRange> {
-    frames.iter().filter_map(|&frame| range_of(frame, tables)).collect()
+impl Image {
+    pub fn new(binary: &Rc<Binary>) -> Image {
+        Image { binary: binary.clone(), unwind_entries: OnceCell::new() }
+    }
+
+    /// The symbol around `frame`, or else its unwind entry. An inlined function has none, as its
+    /// instructions belong to its host.
+    pub fn range_of(&self, frame: FrameId, tables: &Tables) -> Option<CodeRange> {
+        let entries = || self.unwind_entries.get_or_init(|| UnwindEntries::of(&self.binary.elf));
+        let code = match tables.symbol_of(frame) {
+            _ if tables[frame].inlined_into.is_some() => return None,
+            Some(symbol) => symbol.start..symbol.start.saturating_add(symbol.len),
+            None => entries().find(tables[frame].vaddr)?,
+        };
+        (!code.is_empty()).then_some(CodeRange { start: code.start, end: code.end })
+    }
+
+    /// The code around `frames`. Static functions of one name are one function with several symbols.
+    pub fn ranges(&self, frames: &[FrameId], tables: &Tables) -> BTreeSet<CodeRange> {
+        frames.iter().filter_map(|&frame| self.range_of(frame, tables)).collect()
+    }
 }
 
 pub struct Lister<'a> {
     pub tables: &'a Tables,
+    pub image: &'a Image,
     pub instructions: &'a Instructions,
     pub lines: Option<&'a LineTable>,
     /// Without them, a source line is named but not quoted.
@@ -30,14 +51,16 @@ pub struct Lister<'a> {
 
 impl Lister<'_> {
     pub fn listings(&mut self, frames: &[FrameId], context: usize) -> Vec<Listing> {
-        let ranges = ranges(self.tables, frames);
+        let ranges = self.image.ranges(frames, self.tables);
         ranges.into_iter().filter_map(|range| self.listing(range, frames, context)).collect()
     }
 
     fn listing(&mut self, range: CodeRange, frames: &[FrameId], context: usize) -> Option<Listing> {
         let (tables, instructions) = (self.tables, self.instructions.get(&range)?);
         let mut frames_of = vec![Vec::new(); instructions.len()];
-        for &frame in frames.iter().filter(|&&frame| range_of(frame, tables) == Some(range)) {
+        for &frame in
+            frames.iter().filter(|&&frame| self.image.range_of(frame, tables) == Some(range))
+        {
             // A caller's address is somewhere within its call instruction.
             let after = instructions.partition_point(|it| it.address <= tables[frame].vaddr);
             frames_of.get_mut(after.saturating_sub(1))?.push(frame);
@@ -74,7 +97,7 @@ impl Lister<'_> {
         let frame = self.lines?.frames(address).ok()?.into_iter().next()?;
         let (file, line) = (frame.file?, frame.line);
         let name = file.rsplit(['/', '\\']).next()?;
-        let unit = (self.lines?, address);
+        let unit = Some((self.lines?, address));
         let text =
             self.sources.as_mut().and_then(|it| it.line(&file, unit, line)).unwrap_or_default();
         (line > 0).then(|| format!("{name}:{line}  {}", text.trim()).trim_end().to_owned())

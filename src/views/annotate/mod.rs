@@ -12,21 +12,20 @@ mod source;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::base::intern::Handle;
 use crate::base::progress::Progress;
 use crate::profile::{Detail, ModuleKind, Options, Totals};
-use crate::profile::{FrameId, FunctionId, Module, ModuleId, Tables};
-use crate::symbols::binary::LineTable;
-use crate::symbols::{Binary, KERNEL_PATH};
+use crate::profile::{FrameId, FunctionId, ModuleId, Tables};
+use crate::symbols::KERNEL_PATH;
 
 pub use objdump::Disassembler;
 pub use print::{Choice, print};
 pub use shares::function_shares;
 
+use assembly::Image;
 use source::SourceFiles;
 
 /// What to list.
@@ -100,11 +99,11 @@ impl Code {
     }
 }
 
-/// What this machine has of a module.
+/// What can be listed of a module.
 struct Files {
     /// The file with the instructions.
-    image: Option<Rc<Binary>>,
-    lines: Option<LineTable>,
+    image: Option<Image>,
+    has_source: bool,
 }
 
 /// Makes the listings of a profile's functions.
@@ -143,38 +142,44 @@ impl<'a> Annotator<'a> {
     pub fn can_list(&mut self, function: FunctionId) -> bool {
         let id = self.tables[function].module;
         let (module, filter) = (&self.tables[id], &self.config.binary_filter);
-        let tables = self.tables;
-        let frames = Vec::from_iter(self.frames[function.index()].iter().map(|&it| &tables[it]));
         if !self.files.contains_key(&id) {
             let is_wanted = filter.is_empty() || filter.iter().any(|it| module.path.contains(it));
-            let is_java = matches!(module.kind, ModuleKind::Dex | ModuleKind::Jit);
-            let open = || match is_java {
-                true => Err(anyhow!("bytecode, and what a JIT made of it, cannot be annotated")),
-                false => self.open(module),
-            };
-            let files = is_wanted.then(open).and_then(|files| {
+            let files = is_wanted.then(|| self.open(id)).and_then(|files| {
                 files.map_err(|error| self.warn(format!("skipped {}: {error}", module.path))).ok()
             });
             self.files.insert(id, files);
         }
-        self.files[&id].is_some()
-            && frames.iter().any(|it| it.symbol.is_some() || it.source.is_some())
+        let Some(Files { image, has_source }) = &self.files[&id] else { return false };
+        self.frames[function.index()].iter().any(|&frame| {
+            *has_source && self.tables[frame].source.is_some()
+                || image.as_ref().is_some_and(|it| it.range_of(frame, self.tables).is_some())
+        })
     }
 
-    fn open(&mut self, module: &Module) -> Result<Files> {
+    fn open(&mut self, id: ModuleId) -> Result<Files> {
+        let (tables, module) = (self.tables, &self.tables[id]);
+        // Java methods and a JIT's code have their lines from the recording, or from a dex file.
+        let has_lines = module.lines.is_some()
+            || self.frames.iter().flatten().any(|&frame| {
+                tables[frame].source.is_some() && tables.function_of(frame).module == id
+            });
+        let has_source = self.config.show_source && has_lines;
+        let is_bytecode = matches!(module.kind, ModuleKind::Dex | ModuleKind::Jit);
+        let binaries = if is_bytecode { &[][..] } else { &module.binaries };
+        let image = binaries.iter().find(|binary| !binary.elf.is_debug_only());
+        let image = image.filter(|_| self.config.disassembler.is_some()).map(Image::new);
         let fix = match &*module.path {
             KERNEL_PATH => "pass --vmlinux the kernel's image",
             _ => "pass --symdir a folder that holds its unstripped file",
         };
-        let binaries = &module.binaries;
-        ensure!(!binaries.is_empty(), "found no ELF file that matches the recording; {fix}");
-        let image = binaries.iter().find(|binary| !binary.elf.is_debug_only());
-        let image = image.filter(|_| self.config.disassembler.is_some()).cloned();
-        // The DWARF of a file without segments, a kernel module, awaits relocation.
-        let mut linked = binaries.iter().filter(|binary| !binary.elf.segments().is_empty());
-        let lines = linked.find_map(|binary| LineTable::new(&binary.elf, &binary.path).ok()?);
-        let has_source = self.config.show_source && lines.is_some();
         match (has_source, &image) {
+            (false, None) if is_bytecode => {
+                ensure!(has_lines, "its methods have no source lines");
+                bail!("a recording has no instructions of Java methods")
+            }
+            (false, None) if binaries.is_empty() => {
+                bail!("found no ELF file that matches the recording; {fix}")
+            }
             (false, None) if self.config.show_source => {
                 bail!("it has no debug information; {fix}")
             }
@@ -184,7 +189,7 @@ impl<'a> Annotator<'a> {
             }
             _ => {}
         }
-        Ok(Files { image, lines })
+        Ok(Files { image, has_source })
     }
 
     /// A phone's recording has dozens of libraries that nobody has the files of.
@@ -211,24 +216,27 @@ impl<'a> Annotator<'a> {
         let mut progress = Progress::start("Annotating".into(), "functions");
         let mut all = BTreeMap::new();
         for (module, functions) in by_module {
-            let Some(Files { image, lines }) = &self.files[&module] else { continue };
+            let Some(Files { image, has_source }) = &self.files[&module] else { continue };
             let frames = |function: FunctionId| &self.frames[function.index()][..];
-            let ranges = functions.iter().flat_map(|&it| assembly::ranges(tables, frames(it)));
-            let instructions = config
-                .disassembler
-                .as_ref()
-                .zip(image.as_ref())
-                .map(|(tool, image)| tool.disassemble(image, ranges.collect()));
+            let instructions =
+                config.disassembler.as_ref().zip(image.as_ref()).map(|(tool, image)| {
+                    let ranges = functions.iter().flat_map(|&it| image.ranges(frames(it), tables));
+                    tool.disassemble(&image.binary, ranges.collect()).map(|it| (image, it))
+                });
+            // The images of ART's JIT share one module, and say nothing more of their sources.
+            let lines =
+                tables[module].lines.as_deref().filter(|_| tables[module].kind != ModuleKind::Jit);
             for function in functions {
                 progress.step();
-                let (mut code, frames, lines) = (Code::default(), frames(function), lines.as_ref());
-                if let Some(lines) = lines.filter(|_| config.show_source) {
+                let (mut code, frames) = (Code::default(), frames(function));
+                if *has_source {
                     code.source =
                         self.sources.listings(tables, frames, lines, config.source_context);
                 }
-                if let Some(Ok(instructions)) = &instructions {
+                if let Some(Ok((image, instructions))) = &instructions {
                     let sources = config.show_source.then_some(&mut self.sources);
-                    let mut lister = assembly::Lister { tables, instructions, lines, sources };
+                    let mut lister =
+                        assembly::Lister { tables, image, instructions, lines, sources };
                     code.assembly = lister.listings(frames, config.assembly_context);
                 }
                 if code.listings().next().is_some() {

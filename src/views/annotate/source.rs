@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
@@ -13,7 +13,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::revision::{self, Revision};
 use super::{Line, Listing};
 use crate::base::text;
-use crate::profile::{FrameId, Tables};
+use crate::profile::{Frame, FrameId, Name, Tables};
 use crate::symbols::binary::LineTable;
 
 struct SourceFile {
@@ -22,8 +22,8 @@ struct SourceFile {
     lines: Vec<String>,
 }
 
-/// A compilation unit: its binary's debug information, and an address in it.
-type Unit<'a> = (&'a LineTable, u64);
+/// A compilation unit: its binary's debug information, and an address in it. Bytecode has none.
+type Unit<'a> = Option<(&'a LineTable, u64)>;
 
 /// A file under one of the user's folders.
 struct Candidate {
@@ -71,6 +71,7 @@ impl SourceFiles {
         };
         let namesakes = self.by_name.get(text::to_path(parts.first()?).as_os_str());
         let best = (namesakes.into_iter().flatten().rev())
+            .filter(|it| !is_of_another_package(&it.path, compiled))
             .max_by_key(|it| (shared(it), shared(it) >= it.depth));
         let in_place = Some(text::to_path(compiled)).filter(|path| path.is_file());
         match best {
@@ -80,7 +81,7 @@ impl SourceFiles {
     }
 
     fn open(&mut self, compiled: &str, unit: Unit) -> &SourceFile {
-        let key = (unit.0.path.clone(), compiled.to_owned());
+        let key = (unit.map(|it| it.0.path.clone()).unwrap_or_default(), compiled.to_owned());
         if !self.opened.contains_key(&key) {
             let file = self.read(compiled, unit);
             self.opened.insert(key.clone(), file);
@@ -88,7 +89,7 @@ impl SourceFiles {
         &self.opened[&key]
     }
 
-    fn read(&mut self, compiled: &str, (table, vaddr): Unit) -> SourceFile {
+    fn read(&mut self, compiled: &str, unit: Unit) -> SourceFile {
         let path = self.find(compiled).unwrap_or_default();
         let text = text::read_found_file(&path).map(Vec::into_string_lossy);
         let Some(mut text) = text.ok().filter(|text| !text.is_empty()) else {
@@ -101,9 +102,14 @@ impl SourceFiles {
             text = text.replace('\r', "\n");
         }
         let (name, lines) = (path.display(), Vec::from_iter(text.lines().map(str::to_owned)));
-        let source = table.compiled_source(vaddr, compiled).unwrap_or_default();
+        let source = unit.and_then(|(table, vaddr)| table.compiled_source(vaddr, compiled));
         let is_copy = !same_file::is_same_file(&path, text::to_path(compiled)).unwrap_or(false);
-        match revision::compare(&path, &lines, source, table.modified) {
+        match revision::compare(
+            &path,
+            &lines,
+            source.unwrap_or_default(),
+            unit.and_then(|it| it.0.modified),
+        ) {
             Revision::Same => SourceFile { title: name.to_string(), lines },
             Revision::Newer if is_copy => {
                 SourceFile { title: format!("{name} (a copy, newer than the binary)"), lines }
@@ -124,7 +130,7 @@ impl SourceFiles {
         &mut self,
         tables: &Tables,
         frames: &[FrameId],
-        table: &LineTable,
+        table: Option<&LineTable>,
         context: usize,
     ) -> Vec<Listing> {
         let mut files: BTreeMap<(bool, Rc<str>), BTreeMap<u32, Vec<FrameId>>> = BTreeMap::new();
@@ -132,26 +138,17 @@ impl SourceFiles {
             files.entry((is_inlined, file)).or_default().entry(line).or_default().push(frame);
         };
         for &id in frames {
-            let frame = &tables[id];
-            let outermost = || {
-                let frame = table.frames(frame.vaddr).ok()?.pop()?;
-                Some((frame.file?.into(), frame.line))
-            };
-            let own = if frame.inlined_into.is_some() { None } else { outermost() };
-            if let Some(innermost) = frame
-                .source
-                .as_ref()
-                .map(|(file, line)| (Rc::from(&**file), *line))
-                .filter(|it| Some(it) != own.as_ref())
-            {
-                add(own.is_some(), innermost, id);
-            }
-            own.into_iter().for_each(|own| add(false, own, id));
+            let Frame { source, call_source, .. } = &tables[id];
+            let place = |(file, line): &(Name, u32)| (Rc::from(&**file), *line);
+            let own = call_source.as_ref().or(source.as_ref());
+            own.into_iter().for_each(|own| add(false, place(own), id));
+            source.iter().filter(|&it| Some(it) != own).for_each(|it| add(true, place(it), id));
         }
         let listing =
             |((is_inlined, file), lines): ((bool, Rc<str>), BTreeMap<_, Vec<FrameId>>)| {
                 let vaddr = lines.values().flatten().next().map_or(0, |&frame| tables[frame].vaddr);
-                let Listing { title, lines } = self.listing(&file, (table, vaddr), lines, context);
+                let Listing { title, lines } =
+                    self.listing(&file, table.zip(Some(vaddr)), lines, context);
                 Listing {
                     title: if is_inlined { Listing::INLINED.to_owned() + &title } else { title },
                     lines,
@@ -207,6 +204,18 @@ impl SourceFiles {
             );
         }
     }
+}
+
+/// An app may have a `View.java` of its own, and Kotlin's files need not lie in their package's folder.
+fn is_of_another_package(path: &Path, compiled: &str) -> bool {
+    if !compiled.ends_with(".java") && !compiled.ends_with(".kt") {
+        return false;
+    }
+    let text = text::read_found_file(path).unwrap_or_default().into_string_lossy();
+    let declared = text.lines().find_map(|line| line.trim_start().strip_prefix("package "));
+    let declared = declared.and_then(|it| it.trim_start().split([';', ' ', '/']).next());
+    let folder = compiled.rsplit_once('/').map_or("", |it| it.0).replace('/', ".");
+    folder != declared.unwrap_or_default().replace('`', "")
 }
 
 #[cfg(test)]

@@ -15,7 +15,6 @@ use crate::base::bytes::Words;
 use crate::base::text::cat;
 use crate::formats::perfdata::{RawRecord, Record, Recording, Sample, SampleType, UnwindingResult};
 use crate::process::{AddressSpace, Processes};
-use crate::symbols::demangle::demangle_bytes;
 use crate::symbols::{Libraries, Mapping};
 use crate::unwind::{self, Chain, Mode, Unwinder};
 use totals::Totals;
@@ -199,7 +198,7 @@ fn print_place(
     writeln!(out, "map_{number}: [{start:#x}-{end:#x}], pgoff {file_offset:#x}")?;
     out.write_all(&cat![format!("dso_{number}: "), libraries[*library].path, "\n"])?;
     writeln!(out, "vaddr_in_file_{number}: {:#x}", location.vaddr)?;
-    out.write_all(&cat![format!("symbol_{number}: "), demangle_bytes(name), "\n"])
+    out.write_all(&cat![format!("symbol_{number}: "), libraries.dialect.demangle_bytes(name), "\n"])
 }
 
 fn print_registers_and_stack(

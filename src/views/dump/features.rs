@@ -9,7 +9,7 @@ use super::fields::kind_name;
 use crate::base::text::cat;
 use crate::formats::branch_list::BranchList;
 use crate::formats::perfdata::{Feature, FileKind, FileSymbols, JitProcess, Section};
-use crate::symbols::demangle::demangle_bytes;
+use crate::symbols::demangle::Dialect;
 
 pub(super) fn print(
     printer: &mut RecordPrinter,
@@ -43,7 +43,10 @@ pub(super) fn print(
             }
             Feature::FILE | Feature::FILE2 => {
                 writeln!(out, "  file:")?;
-                features.files()?.iter().try_for_each(|file| print_file(file, out))?;
+                features
+                    .files()?
+                    .iter()
+                    .try_for_each(|file| print_file(file, Dialect::of(recording), out))?;
             }
             Feature::META_INFO => {
                 writeln!(out, "  meta_info:")?;
@@ -97,7 +100,7 @@ fn print_jit(process: &JitProcess, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-fn print_file(file: &FileSymbols, out: &mut dyn Write) -> Result<()> {
+fn print_file(file: &FileSymbols, dialect: Dialect, out: &mut dyn Write) -> Result<()> {
     out.write_all(&cat![
         "    file_path ",
         file.path,
@@ -114,7 +117,7 @@ fn print_file(file: &FileSymbols, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "    symbols:")?;
     for symbol in &file.symbols {
         let end = symbol.start.wrapping_add(symbol.len.into());
-        out.write_all(&cat!["      ", demangle_bytes(&symbol.name)])?;
+        out.write_all(&cat!["      ", dialect.demangle_bytes(&symbol.name)])?;
         writeln!(out, " [{:#x}-{end:#x}]", symbol.start)?;
     }
     if file.kind == FileKind::Dex {

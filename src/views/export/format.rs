@@ -17,6 +17,8 @@ pub trait Exporter: clap::Args {
     const ENCODING: Encoding;
     /// Whether it writes as it reads, perhaps to the terminal that would show the progress.
     const STREAMS: bool = false;
+    /// Whether programs read the exact address out of the name of a frame without a symbol.
+    const SHOWS_ADDRESSES: bool = false;
 
     /// It may change the profile's options to what it needs.
     fn write(self, profile: Profile, out: &mut dyn Write) -> Result<()>;
@@ -35,6 +37,7 @@ pub struct Format {
     pub endings: &'static [&'static str],
     pub encoding: Encoding,
     pub streams: bool,
+    pub shows_addresses: bool,
     pub add_options: fn(Command) -> Command,
     /// Takes matches of a command that has those options.
     pub write: fn(&ArgMatches, Profile, &mut dyn Write) -> Result<()>,
@@ -48,6 +51,7 @@ impl Format {
             endings: E::ENDINGS,
             encoding: E::ENCODING,
             streams: E::STREAMS,
+            shows_addresses: E::SHOWS_ADDRESSES,
             add_options: E::augment_args,
             write: |matches, profile, out| E::from_arg_matches(matches)?.write(profile, out),
         }

@@ -28,6 +28,7 @@ impl Exporter for PerfScript {
     const ENDINGS: &[&str] = &[".perf"];
     const ENCODING: Encoding = Encoding::Text;
     const STREAMS: bool = true;
+    const SHOWS_ADDRESSES: bool = true;
 
     fn write(self, mut profile: Profile, out: &mut dyn Write) -> Result<()> {
         (profile.options.keep_records, profile.options.naming.unknown) =

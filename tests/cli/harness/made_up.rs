@@ -161,25 +161,26 @@ impl MadeUp {
 
     /// Maps a file at `start`, whose functions take 0x100 bytes each, and stores their names.
     pub fn library(&mut self, start: u64, path: &str, kind: u32, names: &[&str]) -> &mut MadeUp {
-        let mut entry = [
-            padded(path, 1),
-            kind.to_le_bytes().into(),
-            words(&[0]),
-            (names.len() as u32).to_le_bytes().into(),
-        ]
-        .concat();
-        for (index, name) in (0..).zip(names) {
-            entry.extend(
-                [words(&[0x100 * index]), 0x100u32.to_le_bytes().into(), padded(name, 1)].concat(),
-            );
+        let symbols = (0..).zip(names).map(|(index, &name)| (0x100 * index, 0x100, name));
+        self.symbols(path, kind, &Vec::from_iter(symbols)).map(start, 0x1000, path)
+    }
+
+    /// Stores the start, length and name of a file's functions.
+    pub fn symbols(&mut self, path: &str, kind: u32, symbols: &[(u64, u32, &str)]) -> &mut MadeUp {
+        let count = (symbols.len() as u32).to_le_bytes();
+        let mut entry =
+            [padded(path, 1), kind.to_le_bytes().into(), words(&[0]), count.into()].concat();
+        for &(start, len, name) in symbols {
+            entry.extend([words(&[start]), len.to_le_bytes().into(), padded(name, 1)].concat());
         }
-        // No dex offsets, or else the file offset of address 0.
-        entry.extend(vec![0; if kind == DEX { 4 } else { 8 }]);
+        // One dex file at offset 0, or else the file offset of address 0.
+        entry.extend(if kind == DEX { &[1, 0, 0, 0][..] } else { &[] });
+        entry.extend(words(&[0]));
         self.features
             .entry(128)
             .or_default()
             .extend([(entry.len() as u32).to_le_bytes().into(), entry].concat());
-        self.map(start, 0x1000, path)
+        self
     }
 
     pub fn build_id(&mut self, path: &str, id: &[u8]) -> &mut MadeUp {

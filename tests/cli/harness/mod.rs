@@ -133,6 +133,10 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
         let mut command = Command::new(program);
         command.args(words(line)).current_dir(self.0.path()).stdin(Stdio::null());
+        // Neither the user's symbol servers nor their caches may change a result.
+        command.env_remove("DEBUGINFOD_URLS");
+        command
+            .envs(["DEBUGINFOD_CACHE_PATH", "PERF_BUILDID_DIR"].map(|it| (it, self.path("none"))));
         #[cfg(perf_events)]
         heed_signals(&mut command);
         command

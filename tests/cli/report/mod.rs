@@ -4,8 +4,14 @@ mod csv;
 mod filters;
 mod inputs;
 #[cfg(perf_events)]
+mod java_lines;
+#[cfg(perf_events)]
 mod linux_perf;
 mod samples;
+#[cfg(perf_events)]
+mod stripped;
+#[cfg(perf_events)]
+mod symbol_stores;
 #[cfg(perf_events)]
 mod symbols;
 mod tables;

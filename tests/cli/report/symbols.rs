@@ -37,7 +37,10 @@ fn build_id(dir: &Scratch, file: &str) -> String {
 fn binaries_are_found_by_path_name_and_build_id() {
     let dir = require!(set_up());
     assert!(!has_names(&dir, ""));
-    assert_has!(dir.run("report").stderr, "/split has no symbols for");
+    assert_has!(
+        dir.run("report").stderr,
+        "/split; pass --symdir a folder that holds its unstripped file"
+    );
     shell(
         &dir,
         "mkdir -p by-path/$PWD by-name listed deep/er; cp full by-path/$PWD/split; cp full by-name/split; cp full listed/x; cp full deep/er/y; ln -s .. deep/loop",

@@ -135,7 +135,7 @@ void art_load_dex(const void *dex, size_t size) {
 // An ELF file that describes one method, and does not hold its code.
 struct image {
     ElfW(Ehdr) header;
-    ElfW(Shdr) sections[5];
+    ElfW(Shdr) sections[8];
     ElfW(Sym) symbols[2];
     struct __attribute__((packed)) {
         uint32_t cie_size, cie_id;
@@ -145,25 +145,58 @@ struct image {
         uint8_t rules[24];
     } frame;
     char strings[128];
+    // Under --generate-debug-info: one unit, all of whose code is on one line.
+    uint8_t abbreviations[12];
+    struct __attribute__((packed)) {
+        uint32_t size;
+        uint8_t header[8];
+        uintptr_t start;
+        uint32_t length, lines;
+    } unit;
+    struct __attribute__((packed)) {
+        uint32_t size;
+        uint16_t version;
+        uint32_t header_size;
+        char header[40];
+        uint8_t set_address[3];
+        uintptr_t start;
+        uint8_t program[8];
+    } lines;
 };
 
+// 1 for the JIT of an app that was started with debug.generate-debug-info.
+#ifndef LINES
+#define LINES 0
+#endif
+
 static void describe(struct image *image, const char *name, uintptr_t code, size_t size) {
-    static const char names[] = "\0.text\0.symtab\0.strtab\0.debug_frame";
+    static const char names[] = "\0.text\0.symtab\0.strtab\0.debug_frame"
+                                "\0.debug_abbrev\0.debug_info\0.debug_line";
 #define PLACE(field) .sh_offset = offsetof(struct image, field), .sh_size = sizeof image->field
     *image = (struct image){
         .header = {{0x7f, 'E', 'L', 'F', sizeof code / 4, ELFDATA2LSB, EV_CURRENT},
                    ET_DYN, MACHINE, EV_CURRENT, .e_shoff = offsetof(struct image, sections),
                    .e_ehsize = sizeof image->header, .e_phentsize = sizeof(ElfW(Phdr)),
-                   .e_shentsize = sizeof(ElfW(Shdr)), .e_shnum = 5, .e_shstrndx = 3},
+                   .e_shentsize = sizeof(ElfW(Shdr)), .e_shnum = LINES ? 8 : 5, .e_shstrndx = 3},
         .sections = {{0},
                      {1, SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, code, .sh_size = size},
                      {7, SHT_SYMTAB, PLACE(symbols), 3, 1, .sh_entsize = sizeof(ElfW(Sym))},
                      {15, SHT_STRTAB, PLACE(strings)},
-                     {23, SHT_PROGBITS, PLACE(frame)}},
+                     {23, SHT_PROGBITS, PLACE(frame)},
+                     {36, SHT_PROGBITS, PLACE(abbreviations)},
+                     {50, SHT_PROGBITS, PLACE(unit)},
+                     {62, SHT_PROGBITS, PLACE(lines)}},
         .symbols = {{0}, {.st_name = sizeof names, .st_value = code + THUMB, .st_size = size,
                           .st_info = STB_GLOBAL << 4 | STT_FUNC, .st_shndx = 1}},
         .frame = {12, -1, {1, 0, 1, 0x7c, RETURN}, sizeof image->frame - 20, 0, code, size,
                   {RULES, LAST_RULES}},
+        // DW_TAG_compile_unit, with DW_AT_low_pc, DW_AT_high_pc and DW_AT_stmt_list.
+        .abbreviations = {1, 0x11, 0, 0x11, 0x01, 0x12, 0x06, 0x10, 0x17},
+        .unit = {sizeof image->unit - 4, {4, 0, 0, 0, 0, 0, sizeof code, 1}, code, size},
+        // Line 1 + 49, a row, and the end of the sequence after the code.
+        .lines = {sizeof image->lines - 4, 3, sizeof image->lines.header,
+                  "\1\1\0\1\12\0\1\1\1\1\0\0\0\1" "com/example\0\0" "App.java\0\1\0\0",
+                  {0, 1 + sizeof code, 2}, code, {3, 49, 1, 2, size, 0, 1, 1}},
     };
     memcpy(image->strings, names, sizeof names);
     strcpy(image->strings + sizeof names, name);

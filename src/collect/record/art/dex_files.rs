@@ -11,6 +11,9 @@ use crate::symbols::Libraries;
 use crate::symbols::binary::{SymbolTable, dex};
 use crate::sys::procfs::Map;
 
+/// A dex file that is only in memory is kept for its lines, up to this size.
+const LARGEST_KEPT: usize = 16 << 20;
+
 /// Makes the dex file of `entry` known to `libraries`, and gives the mapping that holds it.
 pub fn register(pid: u32, entry: Entry, maps: &[Map], libraries: &mut Libraries) -> Option<Region> {
     let map = maps.iter().find(|map| (map.start..map.end).contains(&entry.address))?;
@@ -24,24 +27,28 @@ pub fn register(pid: u32, entry: Entry, maps: &[Map], libraries: &mut Libraries)
     }
     let path =
         BString::from(format!("dexfile_in_memory_pid_{pid}_addr_{:#x}-{end:#x}", entry.address));
-    let (table, offset) = symbols_in_memory(pid, entry)?;
+    let (contents, table, offset) = read_from_memory(pid, entry)?;
     let id = libraries.intern(&path, FileKind::Dex);
     libraries[id].add_dex_file(offset);
     libraries[id].set_symbols(table);
+    if contents.len() <= LARGEST_KEPT {
+        libraries.set_dex(id, contents.into());
+    }
     Some(Region { start: entry.address, end, offset, prot, path })
 }
 
-/// The methods of a dex file in the memory of `pid`, and the offset that they give its start.
-fn symbols_in_memory(pid: u32, entry: Entry) -> Option<(SymbolTable, u64)> {
+/// A copy of a dex file in the memory of `pid`, its methods, and the offset that they give its start.
+fn read_from_memory(pid: u32, entry: Entry) -> Option<(Vec<u8>, SymbolTable, u64)> {
     const LARGEST_COPY: u64 = 256 << 20;
     let header = Entry { size: entry.size.min(dex::HEADER_SIZE as u64), ..entry };
     let header = super::copy(pid, header, LARGEST_COPY)?;
     let (offset, size) = dex::container(&header).unwrap_or((0, entry.size));
     let container = Entry { address: entry.address.checked_sub(offset)?, size, ..entry };
-    let (table, outcome) = dex::symbols(&super::copy(pid, container, LARGEST_COPY)?, &[offset]);
+    let contents = super::copy(pid, container, LARGEST_COPY)?;
+    let (table, outcome) = dex::symbols(&contents, &[offset]);
     outcome
         .unwrap_or_else(|error| log::debug!("cannot read all of a dex file in {pid}: {error:#}"));
-    Some((table, offset))
+    Some((contents, table, offset))
 }
 
 /// The file that has the contents of the mapping called `name`, if one that we can read does.
@@ -75,7 +82,7 @@ mod tests {
         let container = [DEX, b"dex\n041\0", &DEX[8..112], sizes.as_flattened()].concat();
         let address = container[DEX.len()..].as_ptr() as u64;
         let entry = Entry { address, size: dex::HEADER_SIZE as u64, time: 0 };
-        let (table, offset) = symbols_in_memory(std::process::id(), entry).unwrap();
+        let (_, table, offset) = read_from_memory(std::process::id(), entry).unwrap();
         assert_eq!(offset, DEX.len() as u64);
         assert!(table.from(0).any(|method| method.name == b"com.example.App.inVdex"));
     }

@@ -21,8 +21,18 @@ mod types;
 const WORK_PER_BYTE: usize = 1024;
 const MAX_WORK: usize = 2 << 20;
 
+/// Which parts of a name its back references count.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Abi,
+    /// Up to version 19, LLVM overlooks a template template parameter. What refers to a later part
+    /// then gets the wrong type, or the name stays mangled.
+    Llvm19,
+}
+
 /// The declaration that `name` stands for, if it is a whole and valid mangled name.
-pub fn demangle(name: &str) -> Option<String> {
-    let (tree, root) = parser::parse(name.strip_prefix("_Z")?)?;
+pub fn demangle(name: &str, dialect: Dialect) -> Option<String> {
+    let (tree, root) = parser::parse(name.strip_prefix("_Z")?, dialect)?;
     printer::print(&tree, root, name.len().saturating_mul(WORK_PER_BYTE).min(MAX_WORK))
 }

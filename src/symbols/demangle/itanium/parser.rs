@@ -3,13 +3,22 @@
 //! The productions are further methods of [`Parser`], in the files beside this one. Each returns
 //! `None` if the name is not valid, which ends the parse: no state needs restoring on that path.
 
+use super::Dialect;
 use super::tree::{Id, Tree};
 
 /// Enough for templates nested more than a hundred deep, and for a small thread's stack.
 const MAX_DEPTH: u32 = 384;
 
 /// Parses all that follows the `_Z`, and returns the tree with its root.
-pub fn parse(input: &str) -> Option<(Tree<'_>, Id)> {
+pub fn parse(input: &str, dialect: Dialect) -> Option<(Tree<'_>, Id)> {
+    let attempt = |converts_to_instance| {
+        parse_with(input, Templates { dialect, converts_to_instance, ..Templates::default() })
+    };
+    // In `cv S_ I…E` the arguments may be the operator's or the type's. LLVM tries only the first.
+    attempt(false).or_else(|| input.contains("cv").then(|| attempt(true))?)
+}
+
+fn parse_with(input: &str, templates: Templates) -> Option<(Tree<'_>, Id)> {
     let mut parser = Parser {
         input,
         position: 0,
@@ -17,7 +26,7 @@ pub fn parse(input: &str) -> Option<(Tree<'_>, Id)> {
         open_lists: Vec::with_capacity(16),
         tree: Tree::new(),
         substitutions: Vec::with_capacity(32),
-        templates: Templates::default(),
+        templates,
     };
     let mut root = parser.encoding()?;
     // Compilers name the pieces and copies of a function `.cold`, `.part.0` and so on.
@@ -48,6 +57,7 @@ pub struct Parser<'a> {
 /// What template parameters mean at the point that the parser has reached.
 #[derive(Default)]
 pub struct Templates {
+    pub dialect: Dialect,
     /// The arguments of each template in scope, outermost first.
     pub levels: Vec<Vec<Id>>,
     /// The level of the lambda whose signature is being read. Its `auto`s are never declared.
@@ -56,7 +66,9 @@ pub struct Templates {
     pub in_constraint: bool,
     /// In `operator T<int>()` the arguments are the operator's, not `T`'s.
     pub in_conversion: bool,
-    /// And there `T` is used before its argument is known.
+    /// Whether they are the type's after all, if that is a substitution.
+    pub converts_to_instance: bool,
+    /// In a conversion, `T` is used before its argument is known.
     pub arguments_follow: bool,
     /// Such uses, each with the index of its argument.
     pub unbound: Vec<(Id, usize)>,

@@ -37,6 +37,10 @@ impl Parser<'_> {
         self.peek() == b'I' && !self.templates.in_conversion
     }
 
+    pub fn substitution_has_arguments(&self) -> bool {
+        self.type_has_arguments() || self.peek() == b'I' && self.templates.converts_to_instance
+    }
+
     fn bound_argument(&mut self) -> Option<Id> {
         let is_pack = self.peek() == b'J';
         let argument = self.template_argument()?;

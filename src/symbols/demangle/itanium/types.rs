@@ -1,5 +1,6 @@
 //! `<type>`.
 
+use super::Dialect;
 use super::parser::Parser;
 use super::rules::Step::{Byte, Dimension, Expression, Name, Number, Type};
 use super::rules::{END, Rule, rule};
@@ -83,7 +84,9 @@ impl Parser<'_> {
                     module if parser.tree.role(module) == Role::Module => {
                         parser.name_in_module(module)
                     }
-                    template if parser.type_has_arguments() => parser.instantiate(template, false),
+                    template if parser.substitution_has_arguments() => {
+                        parser.instantiate(template, false)
+                    }
                     earlier => return Some(earlier),
                 },
                 [b'N' | b'Z' | b'S' | b'0'..=b'9', ..] => parser.name(),
@@ -136,7 +139,13 @@ impl Parser<'_> {
     /// A template parameter as a type, or as a template with its arguments.
     fn parameter_type(&mut self) -> Option<Id> {
         let parameter = self.template_parameter()?;
-        if self.type_has_arguments() { self.instantiate(parameter, false) } else { Some(parameter) }
+        if !self.type_has_arguments() {
+            return Some(parameter);
+        }
+        if self.templates.dialect == Dialect::Abi {
+            self.remember(parameter);
+        }
+        self.instantiate(parameter, false)
     }
 
     /// A compiler's own type, or its own function of a type such as `__decay(T)`.

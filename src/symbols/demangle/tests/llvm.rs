@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
-use super::demangle;
+use super::Dialect;
 
 /// What the command prints, or why it cannot be had.
 fn run(program: &str, arguments: &[&str], input: Stdio) -> Result<String, String> {
@@ -40,7 +40,9 @@ fn compare(library: &str) {
     assert!(total > 1000, "{library} has only {total} C++ names");
     assert_eq!(expected.lines().count(), total);
     for (name, expected) in mangled.lines().zip(expected.lines()) {
-        assert_eq!(demangle(name), expected, "{name}");
+        let ours = Dialect::Llvm19.demangle(name);
+        let is_conversion_that_llvm_leaves = expected == name && ours.contains("::operator ");
+        assert!(ours == expected || is_conversion_that_llvm_leaves, "{ours} is not {expected}");
     }
 }
 

@@ -1,25 +1,62 @@
 //! The methods of dex files: standard ones, those that share a container (version 41), and the
 //! compact ones that Android 9 to 14 keep in vdex files.
 
+mod lines;
+mod smap;
+
 use anyhow::{Context, Result, bail};
 
 use super::{SymbolTable, SymbolTableBuilder};
 use crate::base::bytes::{Cursor, Truncated};
+
+pub use lines::DexLines;
+
+/// Where the source file `name` of `class` lies in a source tree: in the folder of its package.
+pub fn source_path(class: &str, name: &str) -> String {
+    match class.rfind(['.', '/']).filter(|_| !name.contains('/')) {
+        Some(end) => format!("{}/{name}", class[..end].replace('.', "/")),
+        None => name.to_owned(),
+    }
+}
 
 /// The methods that have bytecode, in the dex files that begin at `offsets` in `file`. Each is
 /// named `package.Class.method`, and placed by where its instructions lie in `file`.
 ///
 /// The methods before any damage are kept, and the error says what the first damage was.
 pub fn symbols(file: &[u8], offsets: &[u64]) -> (SymbolTable, Result<()>) {
+    let (mut table, mut name) = (SymbolTableBuilder::default(), Vec::new());
+    let outcome = visit_methods(file, offsets, &mut |dex, method| {
+        dex.name(method.index, &mut name)?;
+        table.push(method.start, method.len, &name);
+        Ok(name.len() as u64)
+    });
+    (table.build(false), outcome)
+}
+
+/// A method that has bytecode.
+#[derive(Clone, Copy)]
+struct Method {
+    /// Where its instructions lie in the file.
+    start: u64,
+    len: u64,
+    /// Where its dex file begins, and its indexes among that file's classes and methods.
+    dex: u64,
+    class: u32,
+    index: u32,
+}
+
+/// Takes a method, and returns how many bytes it read for it.
+type Visitor<'a> = &'a mut dyn FnMut(&Dex, Method) -> Result<u64>;
+
+fn visit_methods(file: &[u8], offsets: &[u64], visit: Visitor) -> Result<()> {
     // A crafted file could have every class share one long list of methods with long names.
-    let allowance = 16 * file.len() as u64 + (1 << 16);
-    let mut methods = Methods { table: Default::default(), name: Vec::new(), allowance };
+    let mut walk = Walk { visit, allowance: 16 * file.len() as u64 + (1 << 16) };
     let mut outcome = Ok(());
     for &offset in offsets {
-        let added = Dex::open(file, offset).and_then(|dex| methods.add_classes(&dex));
-        outcome = outcome.and(added.with_context(|| format!("the dex file at {offset:#x}")));
+        let visited = Dex::open(file, offset).and_then(|dex| walk.classes(&dex));
+        outcome = outcome.and(visited.with_context(|| format!("the dex file at {offset:#x}")));
     }
-    (methods.table.build(false), outcome)
+    outcome
 }
 
 /// How much of a dex file [`container`] needs.
@@ -44,10 +81,20 @@ mod header {
     pub const DATA_OFFSET: u64 = 108;
     pub const CONTAINER_SIZE: u64 = 112;
     pub const OFFSET_IN_CONTAINER: u64 = 116;
+    /// In a compact file.
+    pub const DEBUG_INFO_OFFSETS: u64 = 116;
+}
+
+/// The offsets of a class definition's fields.
+mod class {
+    pub const SOURCE_FILE: u64 = 16;
+    pub const ANNOTATIONS: u64 = 20;
+    pub const MEMBERS: u64 = 24;
 }
 
 struct Dex<'a> {
     file: &'a [u8],
+    start: u64,
     is_compact: bool,
     /// What the offsets of strings, class data and code count from.
     data_base: u64,
@@ -91,6 +138,7 @@ impl<'a> Dex<'a> {
         };
         Ok(Dex {
             file,
+            start,
             is_compact: magic.starts_with(b"cdex"),
             data_base,
             strings: table(header::STRINGS, 4)?.as_chunks().0,
@@ -111,13 +159,18 @@ impl<'a> Dex<'a> {
         string.c_string()
     }
 
+    /// `package/Class`
+    fn type_name(&self, index: u32) -> Result<&'a [u8], Truncated> {
+        let string = self.types.get(index as usize).ok_or(Truncated)?;
+        let name = self.string(u32::from_le_bytes(*string))?;
+        Ok(name.strip_prefix(b"L").and_then(|it| it.strip_suffix(b";")).unwrap_or(name))
+    }
+
     /// Sets `name` to that of method `index`.
     fn name(&self, index: u32, name: &mut Vec<u8>) -> Result<(), Truncated> {
         let mut method = Cursor(self.methods.get(index as usize).ok_or(Truncated)?);
         let (class, _prototype, own_name) = (method.u16()?, method.u16()?, method.u32()?);
-        let class = self.types.get(usize::from(class)).ok_or(Truncated)?;
-        let class = self.string(u32::from_le_bytes(*class))?;
-        let class = class.strip_prefix(b"L").and_then(|it| it.strip_suffix(b";")).unwrap_or(class);
+        let class = self.type_name(class.into())?;
         name.clear();
         name.extend(class.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }));
         name.push(b'.');
@@ -143,32 +196,30 @@ impl<'a> Dex<'a> {
     }
 }
 
-struct Methods {
-    table: SymbolTableBuilder,
-    name: Vec<u8>,
+struct Walk<'a> {
+    visit: Visitor<'a>,
     /// The remaining budget of members and name bytes, which bounds the work on a crafted file.
     allowance: u64,
 }
 
-impl Methods {
+impl Walk<'_> {
     fn spend(&mut self, amount: u64) -> Result<()> {
         self.allowance = self.allowance.checked_sub(amount).context("it repeats itself")?;
         Ok(())
     }
 
-    fn add_classes(&mut self, dex: &Dex) -> Result<()> {
-        const MEMBERS: u64 = 24;
-        for class in dex.classes {
+    fn classes(&mut self, dex: &Dex) -> Result<()> {
+        for (class, definition) in (0..).zip(dex.classes) {
             self.spend(1)?;
-            match at(class, MEMBERS).u32()? {
+            match at(definition, class::MEMBERS).u32()? {
                 0 => {}
-                members => self.add_members(dex, &mut dex.data(members))?,
+                members => self.members(dex, class, &mut dex.data(members))?,
             }
         }
         Ok(())
     }
 
-    fn add_members(&mut self, dex: &Dex, members: &mut Cursor) -> Result<()> {
+    fn members(&mut self, dex: &Dex, class: u32, members: &mut Cursor) -> Result<()> {
         let mut next = || uleb128(members);
         let fields = u64::from(next()?) + u64::from(next()?);
         let direct_and_virtual = [next()?, next()?];
@@ -182,9 +233,9 @@ impl Methods {
                 index = index.wrapping_add(step);
                 if code != 0 {
                     let (start, len) = dex.instructions(code)?;
-                    dex.name(index, &mut self.name)?;
-                    self.spend(self.name.len() as u64)?;
-                    self.table.push(start, len, &self.name);
+                    let method = Method { start, len, dex: dex.start, class, index };
+                    let read = (self.visit)(dex, method)?;
+                    self.spend(read)?;
                 }
             }
         }
@@ -193,125 +244,4 @@ impl Methods {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-    use std::path::Path;
-    use std::process::Command;
-
-    use super::*;
-    use crate::base::bytes::Bytes;
-    use crate::symbols::binary::apk;
-
-    const DEX: &[u8] = include_bytes!("../../../tests/programs/art/classes.dex");
-
-    fn list(file: &[u8], offset: u64) -> Vec<(u64, u64, String)> {
-        let (table, outcome) = symbols(file, &[offset]);
-        outcome.unwrap();
-        let name = |name| String::from_utf8_lossy(name).into_owned();
-        table.from(0).map(|it| (it.start, it.len, name(it.name))).collect()
-    }
-
-    fn field(dex: &[u8], offset: usize) -> usize {
-        at(dex, offset as u64).u32().unwrap() as usize
-    }
-
-    fn set_field(dex: &mut [u8], offset: usize, value: usize) {
-        dex[offset..offset + 4].copy_from_slice(&(value as u32).to_le_bytes());
-    }
-
-    #[test]
-    fn a_method_is_placed_by_its_instructions() {
-        let file = [&[0; 40], DEX].concat();
-        let methods = list(&file, 40);
-        assert_eq!(methods.len(), 4);
-        let (start, len, _) = methods.iter().find(|it| it.2 == "com.example.App.inVdex").unwrap();
-        assert_eq!(file[*start as usize..][..*len as usize], [0x14, 0, 2, 0, 0xed, 0x5e, 0x0f, 0]);
-    }
-
-    #[test]
-    fn offsets_in_a_container_count_from_its_start() {
-        let mut container = [DEX, &DEX[..112], &[0; 8]].concat();
-        container[DEX.len() + 4..][..3].copy_from_slice(b"041");
-        set_field(&mut container, DEX.len() + 116, DEX.len());
-        assert_eq!(list(&container, DEX.len() as u64), list(DEX, 0));
-    }
-
-    #[test]
-    fn a_compact_file_has_its_data_apart_and_packs_its_sizes() {
-        let mut file = [DEX, DEX].concat();
-        file[..8].copy_from_slice(b"cdex001\0");
-        set_field(&mut file, 108, DEX.len());
-        let mut expected = list(DEX, 0);
-        for (index, (start, len, _)) in expected.iter_mut().enumerate() {
-            let item = DEX.len() + *start as usize - 16;
-            // Three units, and for the first 0x1_0800 more.
-            set_field(&mut file, item, (3 << 5 | usize::from(index == 0) << 4) << 16);
-            if index == 0 {
-                set_field(&mut file, item - 4, 0x0800_0001);
-            }
-            (*start, *len) = (item as u64 + 4, if index == 0 { 2 * 0x1_0803 } else { 6 });
-        }
-        assert_eq!(list(&file, 0), expected);
-    }
-
-    #[test]
-    fn damage_is_survived() {
-        for place in 0..DEX.len() {
-            for value in [0, 0x7f, 0xff] {
-                let mut damaged = DEX.to_vec();
-                damaged[place] = value;
-                drop(symbols(&damaged, &[0, u64::MAX]));
-            }
-        }
-        let classes = field(DEX, 100);
-        assert!(symbols(&DEX[..classes], &[0]).1.is_err());
-    }
-
-    /// The size and names of the code at each offset.
-    fn ask_dexdump(dex: &Path) -> BTreeMap<u64, (u64, Vec<String>)> {
-        let output = Command::new("dexdump").arg("-d").arg(dex).output().expect("install dexdump");
-        let (mut methods, mut units) = (BTreeMap::<_, (_, Vec<_>)>::new(), 0);
-        for line in String::from_utf8_lossy(&output.stdout).lines() {
-            if let Some(size) = line.trim().strip_prefix("insns size") {
-                units = size.split_whitespace().nth(1).unwrap().parse().unwrap();
-            } else if let Some((item, rest)) = line.split_once(':')
-                && let Some(name) = rest.trim().strip_prefix(&format!("|[{item}] "))
-            {
-                let start = u64::from_str_radix(item, 16).unwrap() + 16;
-                let method = methods.entry(start).or_insert((2 * units, Vec::new()));
-                method.1.push(name.split(":(").next().unwrap().to_owned());
-            }
-        }
-        methods
-    }
-
-    /// With `SIMPLEPERF_TESTDATA`, upstream's APKs are compared too.
-    #[test]
-    #[cfg(target_os = "linux")]
-    fn the_methods_are_those_that_dexdump_lists() {
-        if std::env::var_os("CI").is_none() && Command::new("dexdump").output().is_err() {
-            return eprintln!("skipped: dexdump is not installed");
-        }
-        let mut files = vec![Bytes::from(DEX.to_vec())];
-        for folder in std::env::var_os("SIMPLEPERF_TESTDATA").iter().map(Path::new) {
-            for name in ["DisplayBitmaps.apk", "java_api.apk"] {
-                let archive = Bytes::map_file(&folder.join(name)).unwrap();
-                files.push(apk::entry_named(&archive, b"classes.dex").unwrap().contents().unwrap());
-            }
-        }
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("classes.dex");
-        for file in files {
-            std::fs::write(&path, &file[..]).unwrap();
-            let (ours, theirs) = (list(&file, 0), ask_dexdump(&path));
-            eprintln!("{} methods", ours.len());
-            assert_eq!(ours.len(), theirs.len());
-            for (start, len, name) in ours {
-                // This dexdump writes inner classes with a dot.
-                let same = |other: &String| other.replace('$', ".") == name.replace('$', ".");
-                let (their_len, names) = &theirs[&start];
-                assert!(len == *their_len && names.iter().any(same), "{name} is not {names:?}");
-            }
-        }
-    }
-}
+mod tests;
