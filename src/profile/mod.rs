@@ -57,9 +57,11 @@ pub use section::Section;
 pub use source::heap;
 pub use stacks::{StackId, Stacks};
 pub use state::State;
+#[cfg(perf_events)]
+pub use tables::LabelsId;
 pub use tables::{
-    Event, EventId, Frame, FrameId, FunctionId, LabelsId, Module, ModuleId, ModuleKind, Name,
-    SymbolId, Tables, TaskId, Thread, ThreadId,
+    Event, EventId, Frame, FrameId, FunctionId, Module, ModuleId, ModuleKind, Name, SymbolId,
+    Tables, TaskId, Thread, ThreadId,
 };
 pub use totals::{Group, Sum, Sums, Totals};
 pub use wait::{Wait, Waker};

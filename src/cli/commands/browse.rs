@@ -33,8 +33,12 @@ pub struct Args {
     sort: String,
 
     /// Begin with functions in order of their total cost, which includes what they call
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_children")]
     children: bool,
+
+    /// Go by their own cost, as is the default
+    #[arg(long)]
+    no_children: bool,
 
     #[command(flatten)]
     profile: ProfileArgs,

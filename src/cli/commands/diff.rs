@@ -42,8 +42,12 @@ pub struct Args {
     sort: String,
 
     /// Also charge each function with the functions that it calls
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_children")]
     children: bool,
+
+    /// Go by their own cost, as is the default
+    #[arg(long)]
+    no_children: bool,
 
     /// Leave out rows that are below this share in both recordings
     #[arg(long, value_name = "PERCENT", default_value_t = 0.0, value_parser = values::percent)]

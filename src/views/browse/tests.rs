@@ -23,7 +23,11 @@ fn open(names: &[&str]) -> Recorded {
         show_children: false,
         hide_kernel: false,
         hide_user: false,
-        code: annotate::Config::default(),
+        // Tests run in the package's folder.
+        code: annotate::Config {
+            source_folders: vec!["tests/programs".into()],
+            ..Default::default()
+        },
     };
     Recorded::open(Profile::with_options(&paths, options).unwrap(), config).unwrap()
 }
@@ -72,6 +76,12 @@ fn pages() {
 fn searching_and_narrowing() {
     let steps = ["/SELL⏎", "⎋2/sell⏎", "4", "⎋⎋5↓⏎", "K", "K⎋8↓ ↓⏎", "⎋1T0.1,⏎", "⎋Tx⏎"];
     check("narrowing", &["off_cpu.data"], &steps);
+}
+
+#[test]
+fn source_lines() {
+    check("source", &["x86_64.data"], &["a", "n", "⎋/stock⏎a"]);
+    check("no_source", &["arm64.data"], &["a"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::long_names;
 use crate::harness::load::Tmux;
-use crate::harness::made_up::{ELF, MadeUp};
+use crate::harness::made_up::{ELF, MadeUp, padded, words};
 use crate::harness::{self, Scratch};
 use crate::{assert_has, require};
 
@@ -77,6 +77,39 @@ fn a_section_narrows_as_report_does_and_escape_widens() {
         &dir,
         "",
     );
+}
+
+#[test]
+fn sections_are_listed_by_name_and_one_key_narrows_to_the_slowest() {
+    const MS: u64 = 1_000_000;
+    let dir = Scratch::new();
+    let tmux = require!(Tmux::sized(&dir, 80, 24));
+    let mut file = MadeUp::new("app");
+    file.meta("sections", "true").library(0x1000, "/lib.so", ELF, &["quick", "slow"]);
+    for (title, start, end, address) in
+        [("frame 1", 1, 3, 0x1010), ("frame 2", 4, 12, 0x1110), ("load", 13, 14, 0x1010)]
+    {
+        file.time = start * MS + 1;
+        let fields = words(&[end * MS, start * MS, 10 << 32 | 10]);
+        file.sample(1, &[address]).record(
+            65,
+            0,
+            &[b"sect\0\0\0\0", &fields[..], &padded(title, 8)].concat(),
+        );
+    }
+    dir.write("perf.data", file.bytes());
+    tmux.enter("$S browse");
+    tmux.wait_for("q quit");
+    tmux.press("7");
+    let table = "  Count      Total       Mean    Slowest  Section
+      2   10.00 ms    5.00 ms    8.00 ms  frame
+      1    1.00 ms    1.00 ms    1.00 ms  load
+";
+    tmux.wait_for(table);
+    tmux.press("w");
+    let screen =
+        tmux.wait_until(|it| it.contains("› slowest frame") && it.contains("Enter callers"));
+    assert_eq!(rows(&screen), [["100.00%", "100.00%", "slow"]]);
 }
 
 #[test]

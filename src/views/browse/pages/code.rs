@@ -7,6 +7,7 @@ use ratatui_core::layout::Rect;
 use rustc_hash::FxHashMap;
 
 use crate::base::screen::Key;
+use crate::base::{logger, terminal};
 use crate::profile::{FrameId, RowId, Sum};
 use crate::views::annotate::{self, Annotator};
 use crate::views::browse::calls::{Cost, NEW};
@@ -160,6 +161,19 @@ impl Page for Code {
         let kind = if self.shows_assembly { "Assembly" } else { "Source" };
         canvas.cell(&mut titles, &format!("{kind} of {name}"), u16::MAX, BOLD);
         let lines = &self.lines[side];
+        if let Some(frame) =
+            self.row.and_then(|row| context.calls.row(row).frame).filter(|_| lines.is_empty())
+        {
+            let path = &*context.samples.tables().module_of(frame).path;
+            let reason = logger::held().into_iter().rfind(|warning| warning.contains(path));
+            let reason = reason
+                .as_deref()
+                .unwrap_or("This needs the function's symbol and its binary; see --symdir.");
+            for (index, text) in (2..area.height).zip(terminal::wrap(reason, area.width.into())) {
+                canvas.put(&mut canvas::line(area, index), &text, PLAIN);
+            }
+            return;
+        }
         let width = lines.iter().map(|line| line.label.len()).max().unwrap_or(0);
         self.cursors[side].draw(canvas, area, lines.len(), &mut |canvas, mut free, index| {
             let Line { label, text, is_heading, cost, .. } = &lines[index];
@@ -223,7 +237,7 @@ impl Page for Code {
         match self.lines[side].get(self.cursors[side].index) {
             Some(line) if line.label.is_empty() || self.shows_assembly => line.title.clone(),
             Some(line) => format!("{}:{}", line.title, line.label),
-            None => "Code needs the function's symbol and its binary; see --symdir.".into(),
+            None => String::new(),
         }
     }
 }
