@@ -1,5 +1,5 @@
-//! Names the platforms that have perf events, so that the code can say `#[cfg(perf_events)]`, and
-//! compiles the library that `heap record` preloads.
+//! Names the builds that have perf events and an ETM decoder, so that the code can say
+//! `#[cfg(perf_events)]` and `#[cfg(opencsd)]`, and compiles the library that `heap record` preloads.
 
 use std::env::var;
 use std::path::Path;
@@ -7,8 +7,13 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(perf_events, fuzzing)");
+    println!("cargo::rustc-check-cfg=cfg(perf_events, opencsd, fuzzing)");
     let os = var("CARGO_CFG_TARGET_OS").unwrap_or_default();
+    let is_host =
+        os == "macos" || os == "linux" && var("CARGO_CFG_TARGET_ENV").is_ok_and(|it| it == "gnu");
+    if is_host && var("CARGO_FEATURE_OPENCSD").is_ok() {
+        println!("cargo::rustc-cfg=opencsd");
+    }
     if os == "linux" || os == "android" {
         println!("cargo::rustc-cfg=perf_events");
         build_preload(&Path::new(&var("OUT_DIR").unwrap()).join("preload.so"));

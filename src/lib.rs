@@ -28,7 +28,7 @@ pub mod cli;
 mod collect;
 mod device;
 // Without the library, nothing calls what takes its output.
-#[cfg_attr(not(feature = "opencsd"), allow(dead_code))]
+#[cfg_attr(not(opencsd), allow(dead_code))]
 mod etm;
 mod events;
 mod formats;

@@ -9,13 +9,14 @@
 
 #![allow(non_snake_case)]
 
+mod arguments;
 mod etm;
+mod report_utils;
 mod session;
 mod types;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 use std::ptr::{from_ref, null};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -23,52 +24,14 @@ use clap::ValueEnum;
 use regex::Regex;
 
 use crate::base::logger::{self, Severity};
-use crate::base::text;
 use crate::process::FilterArgs;
 use crate::profile::{OffCpuMode, ThreadPool, UnknownName};
 use crate::symbols::{Libraries, SymbolOptions};
 
+use arguments::{Text, TextList, catch_panic};
 use session::Session;
 
 type Lib<'a> = Option<&'a mut Session>;
-
-/// A string from C. Only C can make one.
-#[repr(transparent)]
-struct Text(*const c_char);
-
-impl Text {
-    fn get(&self) -> Result<String> {
-        Ok(text::lossy(self.bytes()?))
-    }
-
-    fn bytes(&self) -> Result<&[u8]> {
-        ensure!(!self.0.is_null(), "a string argument is null");
-        // SAFETY: the caller passed a string that ends in NUL and lasts for the call.
-        Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
-    }
-
-    /// Absolute, since files are read later, perhaps after the script has changed folder.
-    fn path(&self) -> Result<PathBuf> {
-        Ok(std::path::absolute(text::to_path(self.bytes()?))?)
-    }
-}
-
-/// An array of strings from C, which comes with its length.
-#[repr(transparent)]
-struct TextList(*const Text);
-
-impl TextList {
-    fn get(&self, len: c_int) -> Result<Vec<String>> {
-        ensure!(len == 0 || len > 0 && !self.0.is_null(), "a list is null, or of negative length");
-        // SAFETY: the caller passed `len` strings.
-        (0..len as usize).map(|index| unsafe { &*self.0.add(index) }.get()).collect()
-    }
-}
-
-fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(anyhow!("this is a bug in libsimpleperf_report; please report it")))
-}
 
 fn call<T>(lib: Lib, work: impl FnOnce(&mut Session) -> Result<T>) -> Option<T> {
     let result = catch_panic(|| work(lib.context("the ReportLib is null")?));
@@ -133,6 +96,11 @@ extern "C" fn SetKallsymsFile(lib: Lib, file: Text) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn ShowIpForUnknownSymbol(lib: Lib) {
     call(lib, |lib| lib.options().map(|it| it.naming.unknown = UnknownName::Address));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn DisableDemangle(lib: Lib) {
+    call(lib, |lib| lib.options().map(|it| it.naming.keep_mangled = true));
 }
 
 // A C `bool` is one byte, and any value but 0 is taken for true.
@@ -291,6 +259,16 @@ extern "C" fn SetETMCallback(lib: Lib, callback: Option<etm::Callback>) {
 extern "C" fn ConvertETMAddressToVaddrInFile(lib: Lib, id: u8, address: u64) -> types::FileAddress {
     call(lib, |lib| lib.locate_traced(id, address))
         .unwrap_or(types::FileAddress { path: null(), offset: 0 })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ConvertPerfTimeToHWTime(lib: Lib, time: u64) -> u64 {
+    call(lib, |lib| Ok(lib.time_conv()?.to_counter(time))).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ConvertHWTimeToPerfTime(lib: Lib, counter: u64) -> u64 {
+    call(lib, |lib| Ok(lib.time_conv()?.to_perf_time(counter))).unwrap_or(0)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use super::etm::{Callback, Elements, WholeElement};
 use super::types;
 use crate::base::bytes::until_nul;
 use crate::etm::has_trace;
-use crate::formats::perfdata::{BuildIdEntry, Record, Recording};
+use crate::formats::perfdata::{BuildIdEntry, Record, Recording, TimeConv};
 use crate::profile::{
     Detail, Details, EventInfo, Name, Naming, Options, Profile, Reader, Resolver, Sample, Tables,
     UnknownName,
@@ -68,6 +68,7 @@ pub struct Session {
     /// All threads and libraries, for questions that are not about a sample.
     overview: Option<Resolver>,
     build_ids: Option<(Vec<BuildIdEntry>, Vec<types::BuildIdPair>)>,
+    time_conv: Option<TimeConv>,
     feature: types::FeatureSection,
     symbols: Vec<types::Symbol>,
 }
@@ -91,6 +92,7 @@ impl Session {
             sampled_threads: FxHashMap::default(),
             overview: None,
             build_ids: None,
+            time_conv: None,
             feature: types::FeatureSection { data: null(), size: 0 },
             symbols: Vec::new(),
         }
@@ -125,6 +127,13 @@ impl Session {
     fn recording(&mut self) -> Result<&Recording> {
         let file = &self.opened()?.first;
         file.recording().with_context(|| format!("{} is a protobuf trace", file.metadata.name))
+    }
+
+    pub fn time_conv(&mut self) -> Result<TimeConv> {
+        if self.time_conv.is_none() {
+            self.time_conv = TimeConv::find_in(self.recording()?)?;
+        }
+        self.time_conv.context("the recording does not relate the hardware's time to its own")
     }
 
     /// The next call that is due to the ETM callback. All of them come before the first sample.
@@ -187,6 +196,7 @@ impl Session {
                 in_kernel: details.in_kernel.into(),
                 cpu: sample.cpu.unwrap_or(0),
                 period: sample.weight,
+                address: details.address,
             },
             process_name: self.texts.name(&thread.process_name),
             chain: types::CallChain { len: frames.len() as u32 - 1, callers: frames[1..].as_ptr() },
@@ -314,11 +324,14 @@ impl Session {
 
     /// A library's symbols in order of address, ended by [`types::Symbol::END`].
     pub fn symbols(&mut self, path: &[u8]) -> Result<Option<&[types::Symbol]>> {
+        let keeps_mangled = self.options.naming.keep_mangled;
         let libraries = &self.overview()?.libraries;
         let Some(library) = libraries.by_path(path) else { return Ok(None) };
         let mut by_start = BTreeMap::new();
         for symbol in libraries.symbols(library) {
-            let describe = || (symbol.len, libraries.dialect.demangle_bytes(symbol.name));
+            let readable = || libraries.dialect.demangle_bytes(symbol.name);
+            let describe =
+                || (symbol.len, if keeps_mangled { symbol.name.into() } else { readable() });
             by_start.entry(symbol.start).or_insert_with(describe);
         }
         let symbols = by_start.into_iter().map(|(start, (len, name))| types::Symbol {

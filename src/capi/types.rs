@@ -13,6 +13,7 @@ pub struct Sample {
     pub in_kernel: u32,
     pub cpu: u32,
     pub period: u64,
+    pub address: u64,
 }
 
 #[repr(C)]

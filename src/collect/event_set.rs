@@ -69,7 +69,8 @@ impl EventSet {
             for event in &mut group.events {
                 ensure!(
                     !event.spec.event.is_instruction_trace() || event.attr.aux_watermark != 0,
-                    "cs-etm has neither counts nor samples; `record -e cs-etm` stores its trace"
+                    "{0} has neither counts nor samples; `record -e {0}` stores its trace",
+                    event.spec.event.name
                 );
                 event.attr.flags |= AttrFlags::DISABLED;
                 event.attr.flags.set(AttrFlags::ENABLE_ON_EXEC, start == Start::OnExec);

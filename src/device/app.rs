@@ -16,6 +16,8 @@ pub struct App {
     pub launch: Option<Launch>,
     /// Android 7 and 8 name only the Java code that was compiled ahead of time.
     pub compiles_java: bool,
+    /// Whether to record a debug build, whose Java code runs far slower than users' does.
+    pub allows_debug_build: bool,
 }
 
 pub enum Launch {
@@ -41,6 +43,15 @@ impl App {
         const ANDROID_12: u32 = 31;
         let package = &self.package;
         check_installed(phone, package)?;
+        // From then on, every phone can record a release build.
+        if !self.allows_debug_build && phone.api_level >= Some(ANDROID_12) {
+            ensure!(
+                phone.ask(&sh!("run-as {} true", package))?.is_none(),
+                "{package} is a debug build, whose profile is not that of what users run; record a \
+                 release build with <profileable android:shell=\"true\"/>, or pass \
+                 --unrepresentative-profile-debug-app"
+            );
+        }
         if self.compiles_java || self.launch.is_some() {
             self.stop(phone)?;
         }

@@ -3,18 +3,21 @@
 //! A trace holds little more than one bit for each branch. OpenCSD turns its bytes into packets,
 //! which give [`PathLister`] those bits, and with the traced code at hand, into elements, which
 //! give [`RangeCounter`] the instructions that ran. [`follow`] gets from the one to the other later.
+//!
+//! [`SpeReader`] reads Arm SPE's samples, which arrive in the same way.
 
 mod blocks;
 mod decoder;
 mod dump;
 mod frames;
 mod items;
-#[cfg_attr(not(feature = "opencsd"), path = "no_opencsd.rs")]
+#[cfg_attr(not(opencsd), path = "no_opencsd.rs")]
 mod opencsd;
 mod paths;
 mod place;
 mod ranges;
 mod replay;
+mod spe;
 mod unit;
 mod waypoint;
 
@@ -25,6 +28,7 @@ pub use items::{Depth, Element};
 pub use opencsd::check_decoder;
 pub use paths::PathLister;
 pub use place::{address_in_binary, binary_key};
-pub use ranges::{Range, RangeCounter, follow};
+pub use ranges::{Range, RangeCounter, end_of_run, follow};
 pub use replay::{Replay, has_trace};
+pub use spe::{SpeReader, spe_event};
 pub use unit::{TraceUnit, config};

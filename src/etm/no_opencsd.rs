@@ -7,8 +7,7 @@ use super::{Depth, TraceUnit};
 
 fn absence() -> anyhow::Error {
     anyhow!(
-        "this build cannot decode ETM traces; on a computer with OpenCSD (Debian's \
-         libopencsd-dev), build simpleperf with `cargo build --release --features opencsd`"
+        "this build has no ETM decoder; on Linux with glibc or on macOS, `cargo install` builds one"
     )
 }
 

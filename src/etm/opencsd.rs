@@ -6,6 +6,8 @@ use std::ptr::{null, null_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
+// It builds and links the library. Its own bindings have whole structs, where we need their beginnings.
+use opencsd_sys as _;
 
 use super::items::{Client, Element, Packet};
 use super::{Depth, TraceUnit};
@@ -15,9 +17,7 @@ type Handle = *mut c_void;
 /// What the callbacks are given: the place where [`Tree::send`] points at its `&mut dyn Client`.
 type Context = *mut *mut c_void;
 
-#[link(name = "opencsd_c_api")]
 unsafe extern "C" {
-    safe fn ocsd_get_version() -> u32;
     safe fn ocsd_create_dcd_tree(source: c_int, flags: u32) -> Handle;
     fn ocsd_destroy_dcd_tree(tree: Handle);
     fn ocsd_dt_create_decoder(
@@ -70,9 +70,6 @@ fn lock_library() -> MutexGuard<'static, ()> {
 
 /// Fails if traces cannot be decoded.
 pub fn check_decoder() -> Result<()> {
-    // Earlier versions read a new thread's code before they say that the thread has changed.
-    let is_known = (0x1_03_00..0x2_00_00).contains(&ocsd_get_version());
-    ensure!(is_known, "decoding ETM traces needs OpenCSD 1.3, or a later 1.x");
     Ok(())
 }
 
@@ -91,9 +88,8 @@ impl Tree {
         const ALL_SPACES: c_int = 0x1f;
         const AARCH64: u32 = 0x864;
         const CORTEX_A: u32 = 3;
-        check_decoder()?;
         let TraceUnit { idr0, idr1, idr2, idr8, configr, traceidr, .. } = *unit;
-        // OpenCSD 1.3 gives the packets of an "ETE" decoder to no C callback. It is the same decoder
+        // OpenCSD gives the packets of an "ETE" decoder to no C callback. It is the same decoder
         // as this one, but for taking the version from another register.
         let idr1 = unit.devarch.map_or(idr1, |it| (it >> 12 & 0xf) << 8 | (it >> 16 & 0xf) << 4);
         // The zeros are TRCIDR9 to TRCIDR13, which describe the tracing of data.

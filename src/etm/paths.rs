@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use super::items::{Flow, Packet};
 use super::{Listener, Source, address_in_binary, binary_key};
-use crate::formats::branch_list::{BranchList, Path, Paths};
+use crate::formats::branch_list::{BranchList, Hardware, Path, Paths};
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
 /// Cuts each unit's branches into paths, at every address that the trace gives.
@@ -46,7 +46,7 @@ impl PathLister {
     ) -> BranchList {
         let ids: Vec<u8> = self.walks.keys().copied().collect();
         ids.into_iter().for_each(|id| self.end_path(id, None));
-        let mut list = BranchList::default();
+        let mut list = BranchList { hardware: Some(Hardware::Etm), ..BranchList::default() };
         for (library, (mapping, paths)) in self.binaries {
             if is_wanted(&libraries[library].path) {
                 list.paths.insert(binary_key(libraries, &mapping), paths);

@@ -32,10 +32,10 @@ pub fn binary_key(libraries: &Libraries, mapping: &Mapping) -> BinaryKey {
     }
     let kind = match library.kind {
         FileKind::Kernel => Kind::Kernel { start: if file.is_some() { 0 } else { mapping.start } },
-        FileKind::KernelModule => Kind::KernelModule,
+        FileKind::KernelModule => Kind::KernelModule { start: 0, end: 0 },
         _ => Kind::Elf,
     };
     let in_place = file.filter(|file| file.path == library.path);
     let build_id = library.build_id.or_else(|| in_place?.elf.build_id());
-    BinaryKey { path: library.path.clone(), build_id, kind }
+    BinaryKey::new(library.path.clone(), build_id, kind)
 }

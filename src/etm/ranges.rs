@@ -65,11 +65,11 @@ impl RangeCounter {
     }
 }
 
-/// Follows `paths` through the code of `elf`. Their addresses are off by `slide`.
-pub fn follow(paths: &Paths, elf: &Elf, slide: u64) -> Vec<Range> {
+/// Follows `paths` through the code of `elf`. `vaddr` says where in it their addresses are.
+pub fn follow(paths: &Paths, elf: &Elf, vaddr: impl Fn(u64) -> Option<u64>) -> Vec<Range> {
     let mut ranges: FxHashMap<u64, Option<(Range, Waypoint)>> = FxHashMap::default();
     for (path, count) in paths.iter() {
-        let mut address = path.start.wrapping_sub(slide);
+        let Some(mut address) = vaddr(path.start) else { continue };
         for is_taken in path.outcomes() {
             let find = || {
                 let (last, waypoint) = next_waypoint(elf, address)?;
@@ -88,6 +88,16 @@ pub fn follow(paths: &Paths, elf: &Elf, slide: u64) -> Vec<Range> {
         }
     }
     ranges.into_values().flatten().map(|(range, _)| range).collect()
+}
+
+/// The branch that ends the instructions from `address` on.
+pub fn end_of_run(elf: &Elf, mut address: u64) -> Option<u64> {
+    loop {
+        match next_waypoint(elf, address)? {
+            (at, waypoint) if waypoint.is_branch() => return Some(at),
+            (at, barrier) => address = at.checked_add(barrier.size)?,
+        }
+    }
 }
 
 /// The first waypoint at or after `address`, whose bit 0 marks Thumb code, and where it is.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::blocks::Chunks;
-use super::{Block, Decoder, Depth, Listener, MachineState, TraceUnit, check_decoder};
+use super::{Block, Decoder, Depth, Listener, MachineState, TraceUnit, check_decoder, spe_event};
 use crate::formats::perfdata::{RawRecord, Record, Recording, kind};
 use crate::process::Processes;
 use crate::symbols::Libraries;
@@ -14,7 +14,7 @@ pub fn has_trace(recording: &Recording) -> Result<bool> {
     // The units are described before anything is measured.
     while let Some(raw) = records.next()? {
         if matches!(raw.header.kind, kind::AUXTRACE_INFO | kind::SAMPLE) {
-            return Ok(raw.header.kind == kind::AUXTRACE_INFO);
+            return Ok(raw.header.kind == kind::AUXTRACE_INFO && spe_event(recording)?.is_none());
         }
     }
     Ok(false)

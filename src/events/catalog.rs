@@ -39,6 +39,11 @@ impl Catalog {
         Pmu::all(&self.root)
     }
 
+    /// The PMU of an event that was spelt `PMU/TERMS/`.
+    pub fn pmu_of(&self, event: &EventType) -> Result<Pmu> {
+        Pmu::open(&self.root, event.name.split('/').next().unwrap_or_default())
+    }
+
     /// The `cs_etm` PMU.
     pub fn coresight(&self) -> Result<Pmu> {
         Pmu::open(&self.root, "cs_etm").ok().context(

@@ -43,9 +43,13 @@ impl EventType {
         self.kind == event_type::TRACEPOINT
     }
 
-    /// Whether it is CoreSight's, by our name or in the spelling of Linux perf.
+    /// Whether it writes to an AUX buffer: CoreSight's, by our name or Linux perf's, or SPE's.
     pub fn is_instruction_trace(&self) -> bool {
-        self.name == "cs-etm" || self.name.starts_with("cs_etm/")
+        self.name == "cs-etm" || self.name.starts_with("cs_etm/") || self.is_spe()
+    }
+
+    pub fn is_spe(&self) -> bool {
+        self.name.starts_with("arm_spe")
     }
 
     /// Whether it occupies a hardware counter.

@@ -2,4 +2,5 @@
 
 pub mod branch_list;
 pub mod perfdata;
+pub mod spe;
 pub mod trace;

@@ -21,6 +21,8 @@ pub struct WantedLabels {
     pub command_line: bool,
     pub state: bool,
     pub cpu: bool,
+    /// Likewise, but an input need not have CPUs.
+    pub cpu_if_known: bool,
     /// The length of a time slice, in nanoseconds.
     pub slice: Option<u64>,
     /// Fields of tracepoints.
@@ -135,7 +137,7 @@ impl Labeller {
             command_line: self.wanted.command_line.then(command_line),
             section: self.sections.at(&tables[sample.thread], sample.time).0.cloned(),
             state: self.wanted.state.then_some(state),
-            cpu: sample.cpu.filter(|_| self.wanted.cpu),
+            cpu: sample.cpu.filter(|_| self.wanted.cpu || self.wanted.cpu_if_known),
             slice: self.slice(sample.time).map(|it| it.start),
             fields,
         };

@@ -72,6 +72,8 @@ pub struct Details {
     // The rest needs `Options::keep_records`.
     /// Whether the sampled address was the kernel's, even if its frame was removed.
     pub in_kernel: bool,
+    /// The data address, for an event that has one.
+    pub address: u64,
     /// One for each frame of the stack, innermost first.
     pub sites: Vec<Site>,
     /// With `record --add-counter`, each counter's running total and id.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::{PerfFd, Scope, system};
-use crate::formats::perfdata::{Attr, AttrFlags, RecordHeader, SampleId, event_type};
+use crate::formats::perfdata::{Attr, AttrFlags, RecordHeader, SampleId, TimeConv, event_type};
 
 /// Where the first page has the count of bytes ever written, and of those ever read.
 const HEAD_OFFSET: usize = 1024;
@@ -115,6 +115,19 @@ impl Ring {
         // SAFETY: the first page is mapped for as long as `self` lives, the offset is aligned, and
         // the kernel too treats the word as atomic.
         unsafe { AtomicU64::from_ptr(self.map.as_mut_ptr().add(offset).cast()) }
+    }
+
+    /// How the hardware's counter gives perf's time, if the kernel tells.
+    pub fn time_conv(&self) -> Option<TimeConv> {
+        const HAS_TIME_ZERO: u64 = 1 << 4;
+        const IS_SHORT: u64 = 1 << 5;
+        let read = || [40, 48, 64, 80, 88].map(|at| self.counter(at).load(Ordering::Acquire));
+        // The kernel may be changing them.
+        let steady = std::iter::repeat_with(read).take(100).find(|words| *words == read());
+        let [capabilities, scale, zero, cycles, mask] = steady?;
+        let short = (capabilities & IS_SHORT != 0).then_some((cycles, mask));
+        let (shift, mult) = ((scale >> 16) as u16, (scale >> 32) as u32);
+        (capabilities & HAS_TIME_ZERO != 0).then_some(TimeConv { shift, mult, zero, short })
     }
 
     fn unread(&self) -> usize {

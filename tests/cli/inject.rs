@@ -75,7 +75,8 @@ fn branch_lists_merge_with_each_other_and_with_recordings() {
     assert_eq!(inject(&scratch, "-i @list -i perf.data -j 2"), autofdo(12, 4, "1234"));
     assert_has!(scratch.run("inject -i @list --symdir symbols").stderr, "cannot read cut");
     assert_has!(scratch.fails("inject -i cut"), "damaged branch list");
-    assert_has!(scratch.ok("inject --dump packed"), "  sample[5].vaddr_in_file: 0x11058\n");
+    assert_has!(scratch.ok("inject --dump packed"), "  sample[2].vaddr_in_file: 0x11058\n");
+    assert!(scratch.read("plain").starts_with(b"AndroidNativeBranchProfile\0\0\x01\0\0\0\0"));
 }
 
 #[test]
@@ -129,16 +130,16 @@ fn a_failure_leaves_input_and_output_as_they_were() {
 }
 
 #[test]
-#[cfg(not(feature = "opencsd"))]
+#[cfg(not(opencsd))]
 fn without_the_decoder_the_error_says_how_to_get_it() {
     let scratch = Scratch::new();
     scratch.write("perf.data", MadeUp::new("app").trace_units().bytes());
     for line in ["inject", "dump --dump-etm packet"] {
-        assert_has!(scratch.fails(line), "--features opencsd");
+        assert_has!(scratch.fails(line), "no ETM decoder");
     }
 }
 
-#[cfg(feature = "opencsd")]
+#[cfg(opencsd)]
 mod traces {
     use super::*;
     use crate::harness::emulated::{Emulated, bolt, framed};

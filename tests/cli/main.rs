@@ -44,6 +44,7 @@ mod report_lib;
 mod series;
 #[cfg(unix)]
 mod snapshots;
+mod spe;
 #[cfg(perf_events)]
 mod stat;
 #[cfg(perf_events)]

@@ -34,7 +34,7 @@ fn a_c_program_reads_every_sample() {
 }
 
 #[test]
-#[cfg(feature = "opencsd")]
+#[cfg(opencsd)]
 fn the_callback_gets_every_range_of_a_trace() {
     let scratch = require!(client());
     let run = require!(crate::harness::emulated::Emulated::arm64(&scratch, "app", "-O2"));
@@ -57,4 +57,20 @@ fn failures_are_logged_and_returned() {
         assert_eq!(run.code, Some(1));
         assert_has!(run.stderr, complaint);
     }
+}
+
+#[test]
+fn the_functions_of_2026_are_there() {
+    let (scratch, python) = (require!(client()), require!(crate::harness::tool("python3")));
+    let mut file = crate::harness::made_up::MadeUp::new("app");
+    // The counter ticks every 2.5 ns, from the time 1000.
+    file.record(79, 0, &crate::harness::made_up::words(&[1, 5, 1000]));
+    file.library(0x1000, "/lib.so", 2, &["_Z5parsei"]).sample(1, &[0x1004]);
+    scratch.write("perf.data", file.bytes());
+    scratch.write("map.txt", "com.example.Feed -> a:\n    void load() -> b\n");
+    let script = format!("{}/tests/programs/report_lib_client.py", env!("CARGO_MANIFEST_DIR"));
+    let library =
+        Path::new(&std::env::var_os("SIMPLEPERF_REPORT_LIB").unwrap()).canonicalize().unwrap();
+    let printed = scratch.exec(python, &format!("'{script}' '{}'", library.display())).ok();
+    assert_eq!(printed, "_Z5parsei 1100 40\nTrue com.example.Feed.load False False\n");
 }

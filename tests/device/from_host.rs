@@ -189,14 +189,16 @@ fn an_app_is_launched_and_recorded() {
 
     let options = "-r '-e cpu-clock -f 1000 -g --duration 0.4'";
     let line = format!("device record -p {APP} -a .Main --compile_java_code {options}");
-    exits(0, &device, &line);
+    assert_has!(exits(1, &device, &line), "is a debug build");
+    exits(0, &device, &format!("{line} --unrepresentative_profile_debug_app"));
     assert_has!(device.host.ok("report --children"), "com.example.App.hot");
     assert!(device.host.path(&format!("binary_cache/data/app/{APP}/base.apk")).is_file());
     let commands = device.ok(User::Shell, "cat /data/android/commands");
     assert_has!(commands, format!("pm compile -f -m speed {APP}"));
 
     // A test's process ends by itself, and the recording with it.
-    exits(0, &device, &format!("device start -p {APP} -t Tests -r '-e cpu-clock -f 1000 -g'"));
+    let start = "device start --unrepresentative-profile-debug-app";
+    exits(0, &device, &format!("{start} -p {APP} -t Tests -r '-e cpu-clock -f 1000 -g'"));
     exits(0, &device, "device stop -nb -o test.data");
     assert_has!(device.host.ok("report --children -i test.data"), "com.example.App.hot");
     assert_eq!(device.ok(User::Shell, LEFTOVERS), "");

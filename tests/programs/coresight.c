@@ -42,7 +42,8 @@ static void note(const char *format, ...) {
 
 static const char *redirect(const char *path) {
     static const char devices[] = "/sys/bus/event_source/devices/";
-    int is_ours = !strncmp(path, devices, strlen(devices)) && strstr(path, "cs_etm");
+    int is_ours = !strncmp(path, devices, strlen(devices)) &&
+                  (strstr(path, "cs_etm") || strstr(path, "arm_spe"));
     return is_ours ? path + strlen(devices) : path;
 }
 

@@ -1,4 +1,4 @@
-//! The flags of `simpleperf record -e cs-etm`.
+//! The flags of `simpleperf record -e cs-etm`, and of Arm SPE.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::etm;
 use crate::sys::system;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Instruction tracing, with -e cs-etm")]
+#[command(next_help_heading = "Instruction tracing, with -e cs-etm or arm_spe_0//")]
 pub struct TraceArgs {
     /// Trace only within `filter FILE` or `filter START-END[@FILE]`, or from `start ADDRESS[@FILE]`
     /// to `stop ADDRESS[@FILE]`. Without a file, an address is the kernel's
@@ -25,10 +25,10 @@ pub struct TraceArgs {
     aux_buffer_size: Option<usize>,
 
     /// How often to make the hardware hand over its trace [default: 100]
-    #[arg(long, value_name = "MS", value_parser = between::<1, 0xffff_ffff>)]
-    etm_flush_interval: Option<u64>,
+    #[arg(long, visible_alias = "etm-flush-interval", value_name = "MS", value_parser = between::<1, 0xffff_ffff>)]
+    aux_flush_interval: Option<u64>,
 
-    /// Store a branch list in place of the trace; needs a build with OpenCSD
+    /// Store a branch list in place of the trace; the static binaries cannot
     #[arg(long)]
     decode_etm: bool,
 
@@ -65,19 +65,25 @@ impl TraceArgs {
     pub fn apply(&self, sampling: &mut Sampling, selector: &Selector) -> Result<Option<Trace>> {
         let events = sampling.groups.iter_mut().flat_map(|group| &mut group.events);
         let mut tracers = events.filter(|event| event.spec.event.is_instruction_trace());
-        let Some(event) = tracers.next() else {
-            let given = [
-                (self.addr_filter.is_some(), "--addr-filter"),
-                (self.aux_buffer_size.is_some(), "--aux-buffer-size"),
-                (self.etm_flush_interval.is_some(), "--etm-flush-interval"),
-                (self.decode_etm, "--decode-etm"),
-                (self.record_timestamp, "--record-timestamp"),
-                (self.record_cycles, "--record-cycles"),
-            ];
-            let needless = given.into_iter().find(|&(is_given, _)| is_given).map(|(_, flag)| flag);
-            return needless.map_or(Ok(None), |flag| bail!("{flag} needs -e cs-etm"));
-        };
-        ensure!(tracers.next().is_none(), "a CPU has one trace unit, so give cs-etm only once");
+        let event = tracers.next();
+        let (is_any, is_etm) =
+            (event.is_some(), event.as_ref().is_some_and(|it| !it.spec.event.is_spe()));
+        let needless = [
+            (self.addr_filter.is_some() && !is_etm, "--addr-filter"),
+            (self.aux_buffer_size.is_some() && !is_any, "--aux-buffer-size"),
+            (self.aux_flush_interval.is_some() && !is_any, "--aux-flush-interval"),
+            (self.decode_etm && !is_etm, "--decode-etm"),
+            (self.record_timestamp && !is_etm, "--record-timestamp"),
+            (self.record_cycles && !is_etm, "--record-cycles"),
+        ];
+        if let Some((_, flag)) = needless.into_iter().find(|it| it.0) {
+            bail!("{flag} needs -e cs-etm");
+        }
+        let Some(event) = event else { return Ok(None) };
+        ensure!(
+            tracers.next().is_none(),
+            "a CPU has one trace buffer, so give cs-etm or SPE only once"
+        );
         ensure!(
             sampling.call_graph.is_none() && sampling.branch_kinds == 0,
             "a trace has no samples for -g, --call-graph, -b or -j to add to; it holds every branch"
@@ -91,17 +97,19 @@ impl TraceArgs {
             has_cycles: self.record_cycles,
             cycle_threshold: self.cycle_threshold.unwrap_or(0),
         };
+        let units = if is_etm {
+            record::set_up_trace(event, &selector.catalog.coresight()?, timing, filter.as_ref())?
+        } else {
+            let pmu = selector.catalog.pmu_of(&event.spec.event)?;
+            record::set_up_spe(event, &pmu, self.buffer_size())?;
+            Vec::new()
+        };
         Ok(Some(Trace {
             buffer_size: self.buffer_size(),
-            flush_interval: Duration::from_millis(self.etm_flush_interval.unwrap_or(100)),
+            flush_interval: Duration::from_millis(self.aux_flush_interval.unwrap_or(100)),
             is_decoded: self.decode_etm,
             binaries: self.binary.clone(),
-            units: record::set_up_trace(
-                event,
-                &selector.catalog.coresight()?,
-                timing,
-                filter.as_ref(),
-            )?,
+            units,
         }))
     }
 }

@@ -60,9 +60,20 @@ impl TargetArgs {
             return Ok(Some(Targets::Cgroup(Cgroup::open(name)?)));
         }
         let mut running = Running::default();
-        self.processes.iter().try_for_each(|process| running.add_processes(process))?;
-        self.threads.iter().try_for_each(|&tid| running.add_thread(tid))?;
+        // A script's list of ids is often a moment old.
+        let mut gone = Vec::new();
+        for process in &self.processes {
+            match running.add_processes(process) {
+                Err(error) if process.parse::<u32>().is_ok() => gone.push(error),
+                added => added?,
+            }
+        }
+        gone.extend(self.threads.iter().filter_map(|&tid| running.add_thread(tid).err()));
         self.user.iter().try_for_each(|user| running.set_user(user))?;
+        for error in gone {
+            ensure!(running != Running::default(), error);
+            log::warn!("{error}; skipping it");
+        }
         if running != Running::default() {
             return Ok(Some(Targets::Running(running)));
         }

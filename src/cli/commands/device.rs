@@ -139,6 +139,10 @@ struct PlanArgs {
     #[arg(long, alias = "compile_java_code")]
     compile_java_code: bool,
 
+    /// Record a debuggable app too, which is refused from Android 12 on
+    #[arg(long, alias = "unrepresentative_profile_debug_app")]
+    unrepresentative_profile_debug_app: bool,
+
     /// Options for `simpleperf record`, in one argument [default: -e task-clock:u -f 1000 -g
     /// --duration 10; for start, -e task-clock:u -g]
     #[arg(
@@ -182,7 +186,8 @@ impl PlanArgs {
             .or(self.test.clone().map(Launch::Test));
         let compiles_java = self.compile_java_code;
         if let Some(package) = self.app.clone() {
-            return Ok(Target::App(App { package, launch, compiles_java }));
+            let allows_debug_build = self.unrepresentative_profile_debug_app;
+            return Ok(Target::App(App { package, launch, compiles_java, allows_debug_build }));
         }
         ensure!(
             launch.is_none() && !compiles_java,

@@ -9,9 +9,9 @@ use crate::cli::args::profile::SymbolArgs;
 use crate::cli::output;
 use crate::etm::Stages;
 use crate::formats::perfdata::{Feature, Recording};
-use crate::views::dump;
+use crate::views::{dump, inject};
 
-/// Print everything in a recording, field by field
+/// Print everything in a recording or a branch list, field by field
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   simpleperf dump perf.data
@@ -28,6 +28,10 @@ pub struct Args {
     /// Print only these feature sections, such as meta_info, build_id or file2
     #[arg(long, value_name = "FEATURE,...", value_delimiter = ',')]
     dump_feature: Vec<String>,
+
+    /// Also print the operations that Arm SPE sampled
+    #[arg(long)]
+    dump_spe: bool,
 
     #[command(flatten)]
     etm: EtmArgs,
@@ -69,10 +73,16 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
             "unknown feature '{name}'; the head of a full dump lists a file's features"
         );
     }
-    let recording = Recording::open(&args.file.unwrap_or(args.input))?;
+    let path = args.file.unwrap_or(args.input);
+    if !inject::is_recording(&path)
+        && let Ok(list) = inject::read_list(&path)
+    {
+        return output::write_to(None, out, |out| Ok(list.print(out)?));
+    }
+    let recording = Recording::open(&path)?;
     let symbols = args.symbols.options()?;
     output::write_to(None, out, |out| match &args.dump_feature[..] {
-        [] => dump::dump(&recording, &symbols, args.etm.stages(), out),
+        [] => dump::dump(&recording, &symbols, args.etm.stages(), args.dump_spe, out),
         names => dump::dump_features(&recording, &symbols, names, out),
     })
 }

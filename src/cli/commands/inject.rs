@@ -15,7 +15,7 @@ use crate::cli::output;
 use crate::symbols::Finder;
 use crate::views::inject::{self, Config};
 
-/// Turn recorded branches (ETM or LBR) into a profile for AutoFDO or BOLT
+/// Turn recorded branches (ETM, SPE, BRBE or LBR) into a profile for AutoFDO or BOLT
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   simpleperf inject -i perf.data --symdir out/symbols --binary libfoo.so -o libfoo.txt
@@ -74,6 +74,7 @@ enum Format {
     Autofdo,
     Bolt,
     BranchList,
+    Profgen,
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
@@ -107,6 +108,9 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<()> {
         }
         Format::Autofdo => output::write_to(Some(path), out, |out| {
             gathered.into_profiles(&config.finder).write_autofdo(out)
+        }),
+        Format::Profgen => output::write_to(Some(path), out, |out| {
+            gathered.into_profiles(&config.finder).write_profgen(out)
         }),
         Format::Bolt => output::write_to(Some(path), out, |out| {
             gathered.into_profiles(&config.finder).write_bolt(out)

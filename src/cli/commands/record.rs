@@ -257,7 +257,11 @@ pub fn run(
     collect::check_access()?;
     let android = Android::detect()?;
     if let Some(android) = android.as_ref().filter(|_| !args.app.in_app) {
-        let trace_size = if args.events.mention("cs-etm") { args.trace.buffer_size() } else { 0 };
+        let trace_size = if args.events.mention("cs-etm") || args.events.mention("arm_spe") {
+            args.trace.buffer_size()
+        } else {
+            0
+        };
         args.sampling.request_limits(android, args.control.cpu_percent, trace_size);
     }
     let (mut sideband, flight) = (args.sections.request()?, args.flight.plan(&args.sections)?);

@@ -18,7 +18,7 @@ use super::queue::{Pressure, Queue, RecordFilter};
 use crate::base::bytes::{Put, Words};
 use crate::collect::{EventSet, OpenEvent};
 use crate::formats::perfdata::{
-    Attr, AttrFlags, RawRecord, RecordHeader, Sample, SampleType, encode, kind,
+    Attr, AttrFlags, RawRecord, RecordHeader, Sample, SampleType, TimeConv, encode, kind,
 };
 use crate::sys::{PerfFd, Ring, system, wait_readable};
 
@@ -50,6 +50,8 @@ impl TraceBuffer {
 pub struct Drain {
     attr: Attr,
     trace: Option<TraceBuffer>,
+    /// For the times in that trace.
+    pub time_conv: Option<TimeConv>,
     pages: usize,
     periods: Option<Periods>,
     owners: BTreeMap<u32, Arc<PerfFd>>,
@@ -89,6 +91,7 @@ impl Drain {
                 }
                 None => error,
             })?;
+        let time_conv = trace.and(rings.first()).and_then(Ring::time_conv);
         let owners = cpus.into_iter().zip(rings.iter().map(Ring::owner)).collect();
 
         let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
@@ -118,6 +121,7 @@ impl Drain {
         let mut drain = Drain {
             attr: *attr,
             trace,
+            time_conv,
             pages,
             periods,
             owners,

@@ -62,7 +62,7 @@ pub use sampling::{CallGraph, Clock, Rate, Sampling, branch};
 pub use session::run;
 pub use sideband::{AppListener, Request as SidebandRequest, WakerSource};
 pub use sink::{Destination, LiveSample, View};
-pub use trace::{Trace, set_up as set_up_trace};
+pub use trace::{Trace, set_up as set_up_trace, set_up_spe};
 
 /// What to record, and how.
 pub struct Config {

@@ -91,8 +91,13 @@ pub fn run(
     let drain = Drain::start(&events, &attr, config.buffers)?;
     let (file, preprocessor) = match destination {
         Destination::File(output) => {
-            let (file, preprocessor) =
+            let (file, mut preprocessor) =
                 RecordFile::create(&mut config, &output, &events, listed_events, arch)?;
+            if let Some(time_conv) = drain.time_conv {
+                let mut record = Vec::new();
+                time_conv.encode(&mut record);
+                preprocessor.store.sink.record(&record)?;
+            }
             (Some(file), preprocessor)
         }
         Destination::View(view, symbols) => {

@@ -13,7 +13,8 @@ use crate::base::text::with_commas;
 use crate::collect::{Event, EventSet};
 use crate::etm::{Block, Decoder, Depth, MachineState, PathLister, TraceUnit};
 use crate::events::Pmu;
-use crate::formats::perfdata::{Feature, Features, RawRecord, Record, encode};
+use crate::formats::perfdata::{AttrFlags, Feature, Features, RawRecord, Record, encode};
+use crate::formats::spe;
 use crate::process::Processes;
 use crate::sys::android::Android;
 use crate::sys::system;
@@ -29,7 +30,23 @@ pub struct Trace {
     pub is_decoded: bool,
     /// The binaries to keep in that.
     pub binaries: Option<Regex>,
+    /// SPE has none.
     pub units: Vec<TraceUnit>,
+}
+
+/// Makes `event`, which is SPE's, sample into a buffer of `buffer_size`.
+pub fn set_up_spe(event: &mut Event, pmu: &Pmu, buffer_size: usize) -> Result<()> {
+    ensure!(!event.attr.has(AttrFlags::FREQ), "SPE samples by count, so give -c and not -f");
+    let least = pmu.read("caps/min_interval").and_then(|it| it.trim().parse().ok());
+    // The driver would round a period silently, and samples would stand for too little.
+    let period = &mut event.attr.sample_period;
+    *period = if *period == 1 {
+        least.unwrap_or(4096)
+    } else {
+        (*period & !0xff).max(least.unwrap_or(256))
+    };
+    event.attr.aux_watermark = (buffer_size / 2).try_into()?;
+    Ok(())
 }
 
 /// Makes `event` trace, and returns the units that will do so.
@@ -104,7 +121,12 @@ impl Tracer {
             Some((Decoder::new(&trace.units, Depth::Packets)?, PathLister::default()))
         } else {
             let mut record = Vec::new();
-            encode::aux_trace_info(&mut record, &TraceUnit::encode_all(&trace.units, pmu));
+            let body = match trace.units.is_empty() {
+                // The last word says that each CPU has its own buffer.
+                true => [spe::AUXTRACE_TYPE.into(), pmu.into(), 1].map(u64::to_le_bytes).concat(),
+                false => TraceUnit::encode_all(&trace.units, pmu),
+            };
+            encode::aux_trace_info(&mut record, &body);
             sink.record(&record)?;
             None
         };
@@ -152,9 +174,8 @@ impl Tracer {
             let is_wanted = |path: &[u8]| {
                 self.binaries.as_ref().is_none_or(|it| it.is_match(&String::from_utf8_lossy(path)))
             };
-            let mut section = Vec::new();
-            paths.finish(&store.resolver().libraries, &is_wanted).write(false, &mut section)?;
-            features.set(Feature::ETM_BRANCH_LIST, section);
+            let list = paths.finish(&store.resolver().libraries, &is_wanted);
+            features.set(Feature::ETM_BRANCH_LIST, list.to_feature()?);
         }
         log::info!("Aux data traced: {}", with_commas(self.kept_bytes));
         if self.lost_bytes > 0 {
@@ -166,7 +187,7 @@ impl Tracer {
         if self.overflows > 0 {
             log::warn!(
                 "The trace has {} gaps where its buffer was full. Raise --aux-buffer-size, lower \
-                 --etm-flush-interval, or trace less with --addr-filter.",
+                 --aux-flush-interval, or trace less with --addr-filter or a larger -c.",
                 self.overflows
             );
         }

@@ -1,236 +1,306 @@
-//! The branch list file: a header, then protobuf messages, each after its size and perhaps
-//! compressed. The first version was one bare message.
+//! Branch lists as `AndroidNativeBranchProfile` files.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use prost::Message;
 
-use super::{BinaryKey, BranchList, Kind, LbrSample, Path};
+use super::container::{self, MESSAGE_LEN, StartMessage};
+use super::{BinaryKey, Branch, BranchList, Hardware, Kind, LbrSample, Owner};
 use crate::base::build_id::BuildId;
 use crate::base::bytes::Cursor;
-use crate::base::{inflate, zstd};
 
-const MAGIC: &[u8] = b"simpleperf:EtmBranchList";
-const VERSION: u32 = 1;
-
-/// How many paths or samples go in one message, which keeps it far below that.
-const MESSAGE_LEN: usize = 1 << 16;
+const MAGIC: &[u8; 28] = b"AndroidNativeBranchProfile\0\0";
 
 #[derive(Message)]
-struct ListMessage {
-    #[prost(bytes, tag = 1)]
-    magic: Vec<u8>,
+struct ProfileMessage {
+    /// A [`Hardware`].
+    #[prost(uint32, tag = 1)]
+    source: u32,
+    /// The first stands for any other code.
     #[prost(message, repeated, tag = 2)]
-    traced: Vec<BinaryMessage>,
-    #[prost(message, optional, tag = 3)]
-    sampled: Option<SamplesMessage>,
+    binaries: Vec<BinaryMessage>,
+    #[prost(message, repeated, tag = 3)]
+    stacks: Vec<StackMessage>,
+    #[prost(message, repeated, tag = 4)]
+    traced: Vec<TracedMessage>,
+    #[prost(message, repeated, tag = 5)]
+    sampled: Vec<InstructionsMessage>,
+    #[prost(bool, tag = 6)]
+    has_offsets: bool,
 }
 
-/// A sampled binary has only the first two fields.
 #[derive(Message)]
 struct BinaryMessage {
     #[prost(bytes, tag = 1)]
     path: Vec<u8>,
     #[prost(string, tag = 2)]
     build_id: String,
-    #[prost(message, repeated, tag = 3)]
-    starts: Vec<StartMessage>,
-    #[prost(uint32, tag = 4)]
-    kind: u32,
+    #[prost(bytes, optional, tag = 3)]
+    app: Option<Vec<u8>>,
+    #[prost(bytes, optional, tag = 4)]
+    system: Option<Vec<u8>>,
     #[prost(message, optional, tag = 5)]
-    kernel: Option<KernelMessage>,
+    kernel: Option<LoadedMessage>,
+    #[prost(message, optional, tag = 6)]
+    module: Option<LoadedMessage>,
 }
 
 #[derive(Message)]
-struct StartMessage {
+struct LoadedMessage {
     #[prost(uint64, tag = 1)]
-    address: u64,
-    #[prost(message, repeated, tag = 2)]
-    paths: Vec<PathMessage>,
+    start: u64,
+    #[prost(uint64, tag = 2)]
+    end: u64,
 }
 
 #[derive(Message)]
-struct PathMessage {
-    #[prost(bytes, tag = 1)]
-    bits: Vec<u8>,
-    #[prost(uint32, tag = 2)]
-    len: u32,
-    #[prost(uint64, tag = 3)]
+struct StackMessage {
+    #[prost(message, repeated, tag = 1)]
+    edges: Vec<EdgeMessage>,
+    #[prost(uint64, tag = 2)]
     count: u64,
 }
 
 #[derive(Message)]
-struct KernelMessage {
-    #[prost(uint64, tag = 1)]
-    start: u64,
+struct EdgeMessage {
+    #[prost(uint32, tag = 1)]
+    from_binary: u32,
+    #[prost(uint64, tag = 2)]
+    from: u64,
+    #[prost(uint32, tag = 3)]
+    to_binary: u32,
+    #[prost(uint64, tag = 4)]
+    to: u64,
 }
 
 #[derive(Message)]
-struct SamplesMessage {
-    #[prost(message, repeated, tag = 1)]
-    samples: Vec<LbrSample>,
+struct TracedMessage {
+    #[prost(uint32, tag = 1)]
+    binary: u32,
     #[prost(message, repeated, tag = 2)]
-    binaries: Vec<BinaryMessage>,
+    starts: Vec<StartMessage>,
+}
+
+#[derive(Message)]
+struct InstructionsMessage {
+    #[prost(message, repeated, tag = 1)]
+    instructions: Vec<InstructionMessage>,
+}
+
+#[derive(Message)]
+struct InstructionMessage {
+    #[prost(uint32, tag = 1)]
+    binary: u32,
+    #[prost(uint64, tag = 2)]
+    address: u64,
+    #[prost(uint64, tag = 3)]
+    count: u64,
+    #[prost(bool, tag = 4)]
+    is_not_taken: bool,
 }
 
 impl BinaryMessage {
-    fn new(key: &BinaryKey, starts: Vec<StartMessage>) -> BinaryMessage {
-        let (kind, kernel) = match key.kind {
-            Kind::Elf => (0, None),
-            Kind::Kernel { start } => (1, Some(KernelMessage { start })),
-            Kind::KernelModule => (2, None),
+    fn new(key: &BinaryKey) -> BinaryMessage {
+        let mut message = BinaryMessage {
+            path: key.path.to_vec(),
+            build_id: key.bare_id(),
+            ..Default::default()
         };
-        let build_id = key.build_id.map(|id| id.to_string().split_off(2)).unwrap_or_default();
-        let path = key.path.to_vec();
-        BinaryMessage { path, build_id, starts, kind, kernel }
+        match (key.kind, &key.owner) {
+            (Kind::Kernel { start }, _) => message.kernel = Some(LoadedMessage { start, end: 0 }),
+            (Kind::KernelModule { start, end }, _) => {
+                message.module = Some(LoadedMessage { start, end })
+            }
+            (Kind::Elf, Owner::App(about)) => message.app = Some(about.clone()),
+            (Kind::Elf, Owner::System(about)) => message.system = Some(about.clone()),
+            (Kind::Elf, Owner::Unknown) => {}
+        }
+        message
     }
 
-    fn key(&self) -> Result<BinaryKey> {
-        let kind = match self.kind {
-            0 => Kind::Elf,
-            1 => Kind::Kernel { start: self.kernel.as_ref().map_or(0, |kernel| kernel.start) },
-            2 => Kind::KernelModule,
-            unknown => bail!("a binary is of unknown type {unknown}"),
-        };
-        let path = self.path.clone().into();
-        Ok(BinaryKey { path, build_id: BuildId::parse(&self.build_id), kind })
+    fn into_key(self, has_offsets: bool) -> Option<BinaryKey> {
+        let kernel = self.kernel.map(|it| Kind::Kernel { start: it.start });
+        let module = self.module.map(|it| Kind::KernelModule { start: it.start, end: it.end });
+        Some(BinaryKey {
+            path: Some(self.path).filter(|it| !it.is_empty())?.into(),
+            build_id: BuildId::parse(&self.build_id),
+            kind: kernel.or(module).unwrap_or(Kind::Elf),
+            has_offsets,
+            owner: self.app.map(Owner::App).or(self.system.map(Owner::System)).unwrap_or_default(),
+        })
     }
 }
 
 impl BranchList {
+    /// Reads either format.
     pub fn parse(bytes: &[u8]) -> Result<BranchList> {
-        let mut list = BranchList::default();
-        if let Some(rest) = bytes.strip_prefix(MAGIC) {
-            list.add_messages(Cursor(rest)).context("it is a damaged branch list")?;
-        } else {
-            let message = decode(bytes, bytes.starts_with(zstd::MAGIC)).ok();
-            let message = message.filter(|message| message.magic == MAGIC);
-            list.add(message.context("it is neither a recording nor a whole branch list")?)?;
-        }
-        let last = list.sampled_binaries.len() as u32;
-        let is_known = |sample: &mut LbrSample| sample.binaries().all(|number| *number <= last);
-        ensure!(list.samples.iter_mut().all(is_known), "a sample names a binary that it lacks");
+        let Some(rest) = bytes.strip_prefix(MAGIC) else { return BranchList::parse_old(bytes) };
+        let (mut list, mut keys) = (BranchList::default(), Vec::new());
+        container::read(Cursor(rest), |message| list.add(message, &mut keys))
+            .context("it is a damaged branch list")?;
         Ok(list)
     }
 
-    fn add_messages(&mut self, mut rest: Cursor) -> Result<()> {
-        let (version, is_compressed) = (rest.u32()?, rest.u8()? == 1);
-        ensure!(version == VERSION, "its version is {version}, and only {VERSION} is known");
-        while !rest.is_empty() {
-            self.add(decode(rest.sized32()?, is_compressed)?)?;
+    /// `keys` are the binaries of the latest message that had any.
+    fn add(&mut self, message: ProfileMessage, keys: &mut Vec<Option<BinaryKey>>) -> Result<()> {
+        let ProfileMessage { source, binaries, stacks, traced, sampled, has_offsets } = message;
+        self.note_hardware(Hardware::ALL.into_iter().find(|&it| it as u32 == source))?;
+        if !binaries.is_empty() {
+            *keys = binaries.into_iter().map(|it| it.into_key(has_offsets)).collect();
         }
-        Ok(())
-    }
-
-    fn add(&mut self, message: ListMessage) -> Result<()> {
-        for binary in message.traced {
-            let paths = self.paths.entry(binary.key()?).or_default();
-            for StartMessage { address: start, paths: from_there } in binary.starts {
-                for PathMessage { mut bits, len, count } in from_there {
-                    let size = len.div_ceil(8) as usize;
-                    ensure!(size <= bits.len(), "a path has fewer branches than it claims");
-                    bits.truncate(size);
-                    bits.last_mut()
-                        .into_iter()
-                        .for_each(|last| *last &= 0xff >> (7 - (len - 1) % 8));
-                    paths.add(&Path { start, len, bits }, count);
-                }
+        let key = |index: u32| match keys.get(index as usize) {
+            None if index == 0 => Ok(None),
+            key => key.map(Option::as_ref).context("it names a binary that it lacks"),
+        };
+        for TracedMessage { binary, starts } in traced {
+            if let Some(key) = key(binary)? {
+                self.paths.entry(key.clone()).or_default().add_messages(starts)?;
             }
         }
-        if let Some(SamplesMessage { samples, binaries }) = message.sampled {
-            self.samples.extend(samples);
-            for binary in binaries {
-                self.sampled_binaries.push(binary.key()?);
-            }
+        let (mut numbers, mut samples) = (BTreeMap::new(), Vec::new());
+        let mut number = |index| {
+            let key = key(index)?;
+            anyhow::Ok(
+                *numbers
+                    .entry(index)
+                    .or_insert_with(|| key.map_or(0, |it| self.number(it.clone()))),
+            )
+        };
+        for StackMessage { edges, count } in stacks {
+            let branch = |EdgeMessage { from_binary, from, to_binary, to }| {
+                Ok(Branch {
+                    from_binary: number(from_binary)?,
+                    to_binary: number(to_binary)?,
+                    from,
+                    to,
+                })
+            };
+            let branches = edges.into_iter().map(branch).collect::<Result<_>>()?;
+            samples.push(LbrSample { branches, count, ..LbrSample::default() });
         }
+        for it in sampled.into_iter().flat_map(|it| it.instructions) {
+            let InstructionMessage { binary, address, count, is_not_taken } = it;
+            samples.push(LbrSample {
+                binary: number(binary)?,
+                address,
+                count,
+                is_not_taken,
+                branches: Vec::new(),
+            });
+        }
+        self.samples.extend(samples);
         Ok(())
     }
 
     pub fn write(&self, compresses: bool, out: &mut dyn Write) -> Result<()> {
-        const LEVEL: u32 = 3;
-        out.write_all(&[MAGIC, &VERSION.to_le_bytes(), &[compresses.into()]].concat())?;
-        let mut put = |traced, sampled| -> Result<()> {
-            let bytes = ListMessage { magic: Vec::new(), traced, sampled }.encode_to_vec();
-            let bytes = if compresses { zstd::compress(&bytes, LEVEL)? } else { bytes };
-            out.write_all(&u32::try_from(bytes.len())?.to_le_bytes())?;
-            Ok(out.write_all(&bytes)?)
+        let message = |keys: &[BinaryKey], has_offsets| ProfileMessage {
+            source: self.hardware.map_or(0, |it| it as u32),
+            binaries: [BinaryMessage::default()]
+                .into_iter()
+                .chain(keys.iter().map(BinaryMessage::new))
+                .collect(),
+            has_offsets,
+            ..ProfileMessage::default()
         };
-        for (key, paths) in &self.paths {
-            for paths in paths.sorted().chunks(MESSAGE_LEN) {
-                let starts = paths.chunk_by(|(a, _), (b, _)| a.start == b.start).map(start_message);
-                put(vec![BinaryMessage::new(key, starts.collect())], None)?;
+        let traced = self.paths.iter().flat_map(|(key, paths)| {
+            paths.to_messages().into_iter().map(|starts| ProfileMessage {
+                traced: vec![TracedMessage { binary: 1, starts }],
+                ..message(std::slice::from_ref(key), key.has_offsets)
+            })
+        });
+        let mut sampled = Vec::new();
+        for has_offsets in [false, true] {
+            let (mut stacks, mut instructions) = self.sums(has_offsets);
+            while !stacks.is_empty() || !instructions.is_empty() {
+                let instructions =
+                    instructions.split_off(instructions.len().saturating_sub(MESSAGE_LEN));
+                sampled.push(ProfileMessage {
+                    stacks: stacks.split_off(stacks.len().saturating_sub(MESSAGE_LEN)),
+                    sampled: vec![InstructionsMessage { instructions }],
+                    ..message(&self.sampled_binaries, has_offsets)
+                });
             }
         }
-        let plain = |key: &BinaryKey| BinaryKey { kind: Kind::Elf, ..key.clone() };
-        let mut binaries: Vec<_> =
-            self.sampled_binaries.iter().map(|it| BinaryMessage::new(&plain(it), vec![])).collect();
-        for samples in self.samples.chunks(MESSAGE_LEN) {
-            let binaries = std::mem::take(&mut binaries);
-            put(Vec::new(), Some(SamplesMessage { samples: samples.to_vec(), binaries }))?;
+        container::write(MAGIC, traced.chain(sampled), compresses, out)
+    }
+
+    /// The distinct stacks and instructions of the samples whose addresses are of that kind.
+    fn sums(&self, has_offsets: bool) -> (Vec<StackMessage>, Vec<InstructionMessage>) {
+        let (mut stacks, mut instructions) = (BTreeMap::new(), BTreeMap::new());
+        let add = |total: &mut u64, count| *total = total.saturating_add(count);
+        for sample in &self.samples {
+            let ends = sample.branches.iter().flat_map(|it| [it.from_binary, it.to_binary]);
+            let first = ends.chain([sample.binary]).find(|&number| number != 0);
+            if first
+                .is_none_or(|it| self.sampled_binaries[it as usize - 1].has_offsets != has_offsets)
+            {
+                continue;
+            }
+            if !sample.branches.is_empty() {
+                add(stacks.entry(&sample.branches).or_default(), sample.count);
+            }
+            if sample.binary != 0 {
+                let place = (sample.binary, sample.address, sample.is_not_taken);
+                add(instructions.entry(place).or_default(), sample.count);
+            }
         }
-        Ok(())
+        let edge = |&Branch { from_binary, to_binary, from, to }: &Branch| EdgeMessage {
+            from_binary,
+            from,
+            to_binary,
+            to,
+        };
+        let stack = |(branches, count): (&Vec<Branch>, _)| StackMessage {
+            edges: branches.iter().map(edge).collect(),
+            count,
+        };
+        let instruction = |((binary, address, is_not_taken), count)| InstructionMessage {
+            binary,
+            address,
+            count,
+            is_not_taken,
+        };
+        (
+            stacks.into_iter().map(stack).collect(),
+            instructions.into_iter().map(instruction).collect(),
+        )
     }
-}
-
-fn start_message(paths: &[(&Path, u64)]) -> StartMessage {
-    let message = |&(path, count): &(&Path, u64)| PathMessage {
-        bits: path.bits.clone(),
-        len: path.len,
-        count,
-    };
-    StartMessage { address: paths[0].0.start, paths: paths.iter().map(message).collect() }
-}
-
-fn decode(bytes: &[u8], is_compressed: bool) -> Result<ListMessage> {
-    let mut plain = Vec::new();
-    if is_compressed {
-        plain = inflate::to_end(&mut zstd::decoder(bytes), bytes.len() as u64)?;
-    }
-    Ok(ListMessage::decode(if is_compressed { &plain[..] } else { bytes })?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::formats::branch_list::Branch;
-
-    fn key(path: &str, kind: Kind) -> BinaryKey {
-        BinaryKey { path: path.into(), build_id: BuildId::new(path.as_bytes()), kind }
-    }
+    use crate::formats::branch_list::Path;
 
     #[test]
     fn a_list_of_several_messages_reads_back() {
-        let mut list = BranchList::default();
-        let (mut path, binary) = (Path::default(), list.number(key("/sampled", Kind::Elf)));
+        let key =
+            |path: &str, kind| BinaryKey::new(path.into(), BuildId::new(path.as_bytes()), kind);
+        let mut list = BranchList { hardware: Some(Hardware::Brbe), ..BranchList::default() };
+        let app = BinaryKey {
+            owner: Owner::App(b"\n\x01a".into()),
+            has_offsets: true,
+            ..key("/app", Kind::Elf)
+        };
+        let (mut path, binary) = (Path::default(), list.number(app));
         [true, false, true].into_iter().cycle().take(11).for_each(|is_taken| path.push(is_taken));
         for address in 0..MESSAGE_LEN as u64 + 2 {
             let paths = list.paths.entry(key("kernel", Kind::Kernel { start: 4096 })).or_default();
             paths.add(&Path { start: address, ..path.clone() }, address + 1);
-            let branch = Branch { from_binary: binary, to_binary: 0, from: address, to: 0 };
-            list.samples.push(LbrSample { binary, address, branches: vec![branch] });
+            let branches = vec![Branch { from_binary: binary, to_binary: 0, from: address, to: 0 }];
+            list.samples.push(LbrSample { branches, count: 2, ..LbrSample::default() });
+            list.samples.push(LbrSample { binary, address, count: 3, ..LbrSample::default() });
         }
+        list.samples.sort();
         for compresses in [false, true] {
             let mut bytes = Vec::new();
             list.write(compresses, &mut bytes).unwrap();
-            assert!(BranchList::parse(&bytes).unwrap() == list);
+            let mut read = BranchList::parse(&bytes).unwrap();
+            read.samples.sort();
+            assert!(read == list);
             assert!(BranchList::parse(&bytes[..bytes.len() - 1]).is_err());
         }
-    }
-
-    #[test]
-    fn the_first_version_is_read_and_checked() {
-        let file = |len| {
-            let paths = vec![PathMessage { bits: vec![0xfd], len, count: 7 }];
-            let binary =
-                BinaryMessage::new(&key("/a", Kind::Elf), vec![StartMessage { address: 8, paths }]);
-            ListMessage { magic: MAGIC.into(), traced: vec![binary], sampled: None }.encode_to_vec()
-        };
-        for bytes in [file(3), zstd::compress(&file(3), 1).unwrap()] {
-            let list = BranchList::parse(&bytes).unwrap();
-            let paths = list.paths[&key("/a", Kind::Elf)].sorted();
-            assert_eq!(paths, [(&Path { start: 8, len: 3, bits: vec![0b101] }, 7)]);
-        }
-        assert!(BranchList::parse(&file(9)).is_err());
     }
 }

@@ -1,11 +1,14 @@
 //! Branch lists: the branches that programs took, by binary, free of processes and mappings.
 
+mod container;
 mod file;
+mod old_file;
 mod print;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use anyhow::{Result, ensure};
 use bstr::BString;
 use rustc_hash::FxHashMap;
 
@@ -17,9 +20,30 @@ pub struct BinaryKey {
     pub path: BString,
     pub build_id: Option<BuildId>,
     pub kind: Kind,
+    /// Whether its addresses are offsets in the file.
+    pub has_offsets: bool,
+    pub owner: Owner,
+}
+
+/// The package that a binary came with, as upstream's message, which we only pass on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    #[default]
+    Unknown,
+    App(Vec<u8>),
+    System(Vec<u8>),
 }
 
 impl BinaryKey {
+    pub fn new(path: BString, build_id: Option<BuildId>, kind: Kind) -> BinaryKey {
+        BinaryKey { path, build_id, kind, has_offsets: false, owner: Owner::Unknown }
+    }
+
+    /// The build id as the files have it.
+    fn bare_id(&self) -> String {
+        self.build_id.map(|id| id.to_string().split_off(2)).unwrap_or_default()
+    }
+
     /// The build id as the outputs show it: zeros if there is none.
     pub fn shown_id(&self) -> BuildId {
         self.build_id.unwrap_or(BuildId([0; 20]))
@@ -33,7 +57,28 @@ pub enum Kind {
     Kernel {
         start: u64,
     },
-    KernelModule,
+    /// Where it was loaded, if the file says.
+    KernelModule {
+        start: u64,
+        end: u64,
+    },
+}
+
+/// What recorded the branches. The numbers are those of the file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hardware {
+    Etm = 1,
+    Brbe,
+    Spe,
+    Lbr,
+}
+
+impl Hardware {
+    const ALL: [Hardware; 4] = [Hardware::Etm, Hardware::Brbe, Hardware::Spe, Hardware::Lbr];
+
+    fn name(self) -> &'static str {
+        ["ETM traces", "BRBE samples", "SPE samples", "LBR samples"][self as usize - 1]
+    }
 }
 
 /// A run of an instruction trace: its start address, and whether each branch was taken.
@@ -99,20 +144,21 @@ impl Paths {
     }
 }
 
-/// A sample with the CPU's record of its last branches. Binaries are numbered from 1 in the order
-/// of [`BranchList::sampled_binaries`], and 0 stands for any other code.
-#[derive(Clone, PartialEq, prost::Message)]
+/// A sampled instruction, the CPU's record of its last branches, or both. Binaries are numbered from 1
+/// in the order of [`BranchList::sampled_binaries`], and 0 stands for any other code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LbrSample {
-    #[prost(uint32, tag = 1)]
     pub binary: u32,
-    #[prost(uint64, tag = 2)]
     pub address: u64,
+    /// Whether the instruction is a branch that SPE saw fall through.
+    pub is_not_taken: bool,
     /// The latest first.
-    #[prost(message, repeated, tag = 3)]
     pub branches: Vec<Branch>,
+    /// How often it was seen.
+    pub count: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, prost::Message)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, prost::Message)]
 pub struct Branch {
     #[prost(uint32, tag = 1)]
     pub from_binary: u32,
@@ -131,9 +177,10 @@ impl LbrSample {
     }
 }
 
-/// The paths of instruction traces (ETM), or samples of the last branches (LBR).
+/// The paths of instruction traces (ETM), or samples of branches (LBR, BRBE, SPE).
 #[derive(Debug, Default, PartialEq)]
 pub struct BranchList {
+    pub hardware: Option<Hardware>,
     pub paths: BTreeMap<BinaryKey, Paths>,
     pub samples: Vec<LbrSample>,
     pub sampled_binaries: Vec<BinaryKey>,
@@ -144,8 +191,28 @@ impl BranchList {
         self.paths.is_empty() && self.samples.is_empty()
     }
 
+    /// Fails for a second kind, as their counts mean different things.
+    pub fn note_hardware(&mut self, hardware: Option<Hardware>) -> Result<()> {
+        if let Some((old, new)) = self.hardware.zip(hardware) {
+            let is_stacks = |it| matches!(it, Hardware::Brbe | Hardware::Lbr);
+            ensure!(
+                old == new || is_stacks(old) && is_stacks(new),
+                "the inputs mix {} with {}, whose counts mean different things; convert each kind by itself",
+                old.name(),
+                new.name()
+            );
+        }
+        self.hardware = self.hardware.or(hardware);
+        Ok(())
+    }
+
     /// Adds what `other` has on the binaries that `rekey` keeps, under the keys that it gives.
-    pub fn merge(&mut self, other: BranchList, rekey: &dyn Fn(BinaryKey) -> Option<BinaryKey>) {
+    pub fn merge(
+        &mut self,
+        other: BranchList,
+        rekey: &dyn Fn(BinaryKey) -> Option<BinaryKey>,
+    ) -> Result<()> {
+        self.note_hardware(other.hardware)?;
         for (key, paths) in other.paths {
             match rekey(key).map(|key| self.paths.entry(key).or_default()) {
                 Some(known) if known.0.is_empty() => *known = paths,
@@ -163,6 +230,7 @@ impl BranchList {
                 self.samples.push(sample);
             }
         }
+        Ok(())
     }
 
     /// The binary's number in [`LbrSample`]s.

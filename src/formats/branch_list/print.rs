@@ -22,6 +22,10 @@ impl BranchList {
         writeln!(out, "lbr_data:")?;
         for (index, sample) in self.samples.iter().enumerate() {
             let name = format!("  sample[{index}]");
+            if sample.count != 1 || sample.is_not_taken {
+                let outcome = if sample.is_not_taken { ", not taken" } else { "" };
+                writeln!(out, "{name}.count: {}{outcome}", sample.count)?;
+            }
             writeln!(out, "{name}.binary_id: {}", sample.binary)?;
             writeln!(out, "{name}.vaddr_in_file: {:#x}\n{name}.branches:", sample.address)?;
             for (index, it) in sample.branches.iter().enumerate() {
@@ -59,7 +63,7 @@ fn print_key(key: &BinaryKey, prefix: &str, out: &mut dyn Write) -> io::Result<(
         Kind::Kernel { start } => {
             writeln!(out, "dso_kernel\n{prefix}kernel_start_addr: {start:#x}")
         }
-        Kind::KernelModule => writeln!(out, "dso_kernel_module"),
+        Kind::KernelModule { .. } => writeln!(out, "dso_kernel_module"),
     }
 }
 

@@ -23,6 +23,7 @@ mod record_header;
 mod sample;
 mod source;
 mod stream;
+mod time_conv;
 mod timeline;
 mod writer;
 
@@ -39,6 +40,7 @@ pub use record_header::{CpuMode, RecordHeader, kind};
 pub use sample::{Counters, Registers, Sample, StackCopy, context};
 pub use source::Source;
 pub use stream::Records;
+pub use time_conv::TimeConv;
 pub use timeline::Timeline;
 pub use writer::Writer;
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::callchain::CallChains;
 use super::context::{Context, Interest, Source, Step, Switch};
+use super::spe::{self, SpeSamples};
 use super::wakeups::Wakeups;
 use crate::base::arch::Arch;
 use crate::events::TracingData;
@@ -27,6 +28,7 @@ pub fn metadata(recording: &Recording) -> Result<Metadata> {
     if let Some(data) = tracing_data(recording)? {
         events.iter_mut().for_each(|event| event.learn_format(&data));
     }
+    events.extend(spe::further_events(recording)?);
     let machine = recording.features.string(Feature::ARCH);
     Ok(Metadata {
         cmdline: recording.features.cmdline(),
@@ -77,7 +79,9 @@ pub struct RecordingSource {
     /// By event.
     is_counter_only: Vec<bool>,
     has_cpu: bool,
-    is_from_linux_perf: bool,
+    /// Whether a thread has samples after its exit record, as with Linux perf and SPE.
+    keeps_exited: bool,
+    spe: Option<SpeSamples>,
     chains: CallChains,
     wakeups: Wakeups,
     counts: Counts,
@@ -92,6 +96,7 @@ pub struct RecordingSource {
 impl RecordingSource {
     pub fn new(recording: &Recording, context: &mut Context) -> Result<RecordingSource> {
         let events = || recording.events.iter().map(|it| it.attr);
+        let spe = SpeSamples::new(recording)?;
         let mut source = RecordingSource {
             records: recording.timeline(),
             name: recording.name.clone(),
@@ -99,7 +104,8 @@ impl RecordingSource {
                 .map(|it| EventInfo::new("".into(), Some(it)).is_counter_only())
                 .collect(),
             has_cpu: events().all(|attr| attr.sample_type.contains(SampleType::CPU)),
-            is_from_linux_perf: recording.is_from_linux_perf(),
+            keeps_exited: recording.is_from_linux_perf() || spe.is_some(),
+            spe,
             chains: CallChains::new(recording, context),
             wakeups: Wakeups::default(),
             counts: Counts::new(recording),
@@ -144,12 +150,21 @@ impl Source for RecordingSource {
             if let Some(branch) = self.branches.pop_front() {
                 return Ok(Some(Step::Sample(branch)));
             }
+            if let Some(sample) = self.spe.as_mut().and_then(|spe| spe.next(context)) {
+                return Ok(Some(Step::Sample(sample)));
+            }
             let cannot_read = || format!("cannot read {}", self.name);
-            let Some(raw) = self.records.next().with_context(cannot_read)? else { return Ok(None) };
+            let Some(raw) = self.records.next().with_context(cannot_read)? else {
+                self.spe.iter_mut().for_each(|spe| spe.reader.warn_of_losses());
+                return Ok(None);
+            };
             if raw.header.kind != kind::SAMPLE {
                 let step = match raw.header.kind {
+                    kind::AUX => {
+                        self.spe.iter_mut().try_for_each(|it| it.take(&raw, context)).map(|()| None)
+                    }
                     kind::EXTENSION => extend(&raw, &mut self.wakeups, &mut self.chains, context),
-                    _ => follow(&raw, self.is_from_linux_perf, &mut self.failure, context),
+                    _ => follow(&raw, self.keeps_exited, &mut self.failure, context),
                 };
                 match step? {
                     None => continue,
@@ -198,6 +213,7 @@ impl Source for RecordingSource {
             }
             if context.keep_records {
                 context.note_sites(record.pid, frames);
+                context.details.address = record.addr;
                 context.details.counters = record.counters.iter().collect();
             }
             return Ok(Some(Step::Sample(sample)));
@@ -209,7 +225,7 @@ impl Source for RecordingSource {
 #[inline(never)]
 fn follow(
     raw: &perfdata::RawRecord,
-    is_from_linux_perf: bool,
+    keeps_exited: bool,
     failure: &mut Option<UnwindFailure>,
     context: &mut Context,
 ) -> Result<Option<Step>> {
@@ -226,8 +242,7 @@ fn follow(
             return Ok(Some(Step::Switch { tid: id.tid, time: id.time, switch }));
         }
         Record::Exit(task) => {
-            // A thread is sampled for a while after its exit record, and Linux perf still names it.
-            if !is_from_linux_perf {
+            if !keeps_exited {
                 context.resolver.apply(&record);
             }
             return Ok(Some(Step::Exit { tid: task.tid, time: raw.time() }));

@@ -14,7 +14,7 @@ use bstr::{BString, ByteVec};
 use crate::base::arch::Arch;
 use crate::base::intern::Memo;
 use crate::base::text::cat;
-use crate::etm::{self, Depth, Dump, Replay, Stages};
+use crate::etm::{self, Depth, Dump, Replay, SpeReader, Stages};
 use crate::events::{Field, Format, TracingData};
 use crate::formats::perfdata::{
     Feature, RawRecord, Record, Recording, Records, Sample, SampleType, context, event_type,
@@ -27,6 +27,7 @@ pub fn dump(
     recording: &Recording,
     symbols: &SymbolOptions,
     stages: Stages,
+    shows_spe: bool,
     out: &mut dyn Write,
 ) -> Result<()> {
     let mut printer = RecordPrinter::new(recording, symbols)?;
@@ -35,6 +36,11 @@ pub fn dump(
         printer.trace = Some((Replay::new(recording, Libraries::new(symbols)?, depth)?, stages));
     } else if stages != Stages::default() {
         log::warn!("{} has no ETM trace for --dump-etm to print.", recording.name);
+    }
+    if shows_spe && etm::spe_event(recording)?.is_some() {
+        printer.spe = Some(SpeReader::new(recording)?);
+    } else if shows_spe {
+        log::warn!("{} has no SPE samples for --dump-spe to print.", recording.name);
     }
     let header = &recording.header;
     writeln!(
@@ -63,6 +69,7 @@ pub fn dump(
     }
     printer.print_all(recording.records(), out)?;
     printer.trace.take().inspect(|(replay, _)| replay.warn_of_losses());
+    printer.spe.iter_mut().for_each(SpeReader::warn_of_losses);
     features::print(&mut printer, |_| true, out)
 }
 
@@ -92,6 +99,7 @@ struct RecordPrinter<'a> {
     /// By event, for tracepoints.
     formats: Vec<Option<Format>>,
     trace: Option<(Replay, Stages)>,
+    spe: Option<SpeReader>,
 }
 
 impl<'a> RecordPrinter<'a> {
@@ -111,6 +119,7 @@ impl<'a> RecordPrinter<'a> {
             frame_texts: Memo::default(),
             formats: data.map_or_else(Vec::new, |data| formats(recording, &data)),
             trace: None,
+            spe: None,
         })
     }
 
@@ -120,6 +129,10 @@ impl<'a> RecordPrinter<'a> {
             text.clear();
             self.print(&raw, &mut text)?;
             out.write_all(&text)?;
+            if let Some(spe) = &mut self.spe {
+                let operations = spe.read(&raw, &self.resolver.processes)?;
+                operations.iter().try_for_each(|(_, it)| writeln!(out, "  spe: {it}"))?;
+            }
             if let Some((replay, stages)) = &mut self.trace
                 && let Some(block) = replay.follow(&raw)?
             {

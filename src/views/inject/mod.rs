@@ -9,7 +9,7 @@ mod recorded;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use regex::Regex;
 
@@ -74,7 +74,7 @@ pub fn gather(config: &Config, out: &mut dyn Write) -> Result<Gathered> {
     if !lists.is_empty() {
         config.warn_that_processes_are_unknown();
         let failures;
-        (gathered.list, failures) = read_lists(&lists, config);
+        (gathered.list, failures) = read_lists(&lists, config)?;
         // Of a fleet's thousands of lists, a few are always cut short.
         let mut failures = failures.into_iter();
         let fatal = (failures.len() == config.inputs.len()).then(|| failures.next_back()).flatten();
@@ -86,17 +86,11 @@ pub fn gather(config: &Config, out: &mut dyn Write) -> Result<Gathered> {
         recorded::add(&recording, config, &mut gathered, out)
             .with_context(|| format!("cannot convert {}", recording.name))?;
     }
-    let has_traces = !gathered.list.paths.is_empty() || !gathered.profiles.is_empty();
-    ensure!(
-        !has_traces || gathered.list.samples.is_empty(),
-        "the inputs mix ETM traces with LBR samples, whose counts mean different things; \
-         convert each kind by itself"
-    );
     Ok(gathered)
 }
 
 /// A pipe can be read only once, so it is taken for a recording unseen.
-fn is_recording(path: &Path) -> bool {
+pub fn is_recording(path: &Path) -> bool {
     let is_pipe =
         path == Path::new("-") || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
     is_pipe || Source::open(path).is_ok_and(|source| source.starts_with(b"PERFILE"))
@@ -111,26 +105,26 @@ pub fn read_list(path: &Path) -> Result<BranchList> {
 }
 
 /// The lists merged, and why any could not be read.
-fn read_lists(paths: &[&Path], config: &Config) -> (BranchList, Vec<anyhow::Error>) {
+fn read_lists(paths: &[&Path], config: &Config) -> Result<(BranchList, Vec<anyhow::Error>)> {
     let read_some = |paths: &[&Path]| {
         let (mut merged, mut failures) = (BranchList::default(), Vec::new());
         for path in paths {
             match read_list(path) {
-                Ok(list) => merged.merge(list, &|key| config.rekey(key)),
+                Ok(list) => merged.merge(list, &|key| config.rekey(key))?,
                 Err(error) => failures.push(error),
             }
         }
-        (merged, failures)
+        anyhow::Ok((merged, failures))
     };
     std::thread::scope(|scope| {
         let shares = paths.chunks(paths.len().div_ceil(config.jobs));
         let threads: Vec<_> = shares.map(|share| scope.spawn(|| read_some(share))).collect();
         let (mut merged, mut failures) = (BranchList::default(), Vec::new());
         for thread in threads {
-            let (list, more) = thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
-            merged.merge(list, &Some);
+            let (list, more) = thread.join().unwrap_or_else(|it| std::panic::resume_unwind(it))?;
+            merged.merge(list, &Some)?;
             failures.extend(more);
         }
-        (merged, failures)
+        Ok((merged, failures))
     })
 }

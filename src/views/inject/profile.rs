@@ -9,7 +9,8 @@ use bstr::BString;
 
 use crate::base::text::cat;
 use crate::etm::{self, Range};
-use crate::formats::branch_list::{BinaryKey, BranchList, Kind};
+use crate::formats::branch_list::{BinaryKey, BranchList, Hardware, Kind, LbrSample};
+use crate::symbols::binary::Elf;
 use crate::symbols::{Binary, Finder};
 
 /// A CPU's record of branches has holes. AutoFDO takes a longer run between two for such a one.
@@ -44,12 +45,49 @@ impl Counts {
 #[derive(Default)]
 struct Profile {
     file: Option<Rc<Binary>>,
-    /// Where samples fell. The second address is 0.
+    /// Where samples fell. Both addresses are the same.
     samples: Counts,
     /// From the first instruction to the last.
     ranges: Counts,
     /// From the branch to its target, or to [`UNKNOWN`].
     jumps: Counts,
+}
+
+impl Profile {
+    fn write_by_offsets(&self, has_samples: bool, out: &mut dyn Write) -> Result<()> {
+        let offset = |address| self.file.as_ref()?.elf.code_offset(address);
+        let ranges = self.ranges.converted(|first, last| offset(first).zip(offset(last)));
+        writeln!(out, "{}", ranges.0.len())?;
+        for ((first, last), count) in ranges.0 {
+            writeln!(out, "{first:x}-{last:x}:{count}")?;
+        }
+        if has_samples {
+            let samples = self.samples.converted(|address, _| Some((offset(address)?, 0)));
+            writeln!(out, "{}", samples.0.len())?;
+            for ((address, _), count) in samples.0 {
+                writeln!(out, "{address:x}:{count}")?;
+            }
+        }
+        let jumps = self.jumps.converted(|from, to| Some((offset(from)?, offset(to).unwrap_or(0))));
+        writeln!(out, "{}", jumps.0.len())?;
+        for ((from, to), count) in jumps.0 {
+            writeln!(out, "{from:x}->{to:x}:{count}")?;
+        }
+        Ok(())
+    }
+}
+
+/// An `address` of the binary `key` in a branch list, as its own headers have it.
+fn vaddr(key: &BinaryKey, elf: Option<&Elf>, address: u64) -> Option<u64> {
+    match key.kind {
+        Kind::Kernel { start: start @ 1.. } if address >= start => {
+            Some((address - start).wrapping_add(elf?.section(".text")?.vaddr))
+        }
+        // Where in its memory a module's code lies is not stored.
+        Kind::KernelModule { start, end } if (start..end).contains(&address) => None,
+        _ if key.has_offsets => elf?.code_vaddr(address),
+        _ => Some(address),
+    }
 }
 
 #[derive(Default)]
@@ -60,7 +98,7 @@ pub struct Profiles {
 }
 
 impl Profiles {
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.by_binary.is_empty()
     }
 
@@ -70,7 +108,7 @@ impl Profiles {
 
     fn of(&mut self, key: &BinaryKey) -> &mut Profile {
         // Where a kernel was loaded no longer matters.
-        self.by_binary.entry(BinaryKey { kind: Kind::Elf, ..key.clone() }).or_default()
+        self.by_binary.entry(BinaryKey::new(key.path.clone(), key.build_id, Kind::Elf)).or_default()
     }
 
     pub(super) fn add_ranges(&mut self, key: &BinaryKey, file: &Rc<Binary>, ranges: &[Range]) {
@@ -88,20 +126,34 @@ impl Profiles {
                 self.note_missing(&key.path);
                 continue;
             };
-            let slide = match (key.kind, file.elf.section(".text")) {
-                (Kind::Kernel { start: start @ 1.. }, Some(text)) => start.wrapping_sub(text.vaddr),
-                _ => 0,
-            };
-            self.add_ranges(key, &file, &etm::follow(paths, &file.elf, slide));
+            self.add_ranges(
+                key,
+                &file,
+                &etm::follow(paths, &file.elf, |it| vaddr(key, Some(&file.elf), it)),
+            );
         }
 
         // The first is for code in none of the binaries.
         let mut profiles: Vec<Profile> = Vec::new();
         profiles.resize_with(list.sampled_binaries.len() + 1, Profile::default);
-        for sample in &list.samples {
-            profiles[sample.binary as usize].samples.add((sample.address, 0), 1);
-            for branch in sample.branches.iter().filter(|it| it.from_binary == it.to_binary) {
-                profiles[branch.from_binary as usize].jumps.add((branch.from, branch.to), 1);
+        // SPE sees one branch at a time, so a range has only its start until the code is read.
+        let is_spe = list.hardware == Some(Hardware::Spe);
+        for sample @ &LbrSample { binary, address, count, .. } in &list.samples {
+            match sample.is_not_taken {
+                true => {
+                    profiles[binary as usize].ranges.add((address.wrapping_add(4), UNKNOWN), count)
+                }
+                false => profiles[binary as usize].samples.add((address, address), count),
+            }
+            for branch in &sample.branches {
+                if branch.from_binary == branch.to_binary {
+                    profiles[branch.from_binary as usize]
+                        .jumps
+                        .add((branch.from, branch.to), count);
+                }
+                if is_spe {
+                    profiles[branch.to_binary as usize].ranges.add((branch.to, UNKNOWN), count);
+                }
             }
             // What ran between two branches leads from the earlier's target to the later.
             for (later, earlier) in sample.branches.iter().zip(sample.branches.iter().skip(1)) {
@@ -109,40 +161,49 @@ impl Profiles {
                 if earlier.to_binary == later.from_binary
                     && len.is_some_and(|it| it <= LONGEST_RANGE)
                 {
-                    profiles[later.from_binary as usize].ranges.add((earlier.to, later.from), 1);
+                    profiles[later.from_binary as usize]
+                        .ranges
+                        .add((earlier.to, later.from), count);
                 }
             }
         }
-        for (key, profile) in list.sampled_binaries.iter().zip(profiles.into_iter().skip(1)) {
-            *self.of(key) = Profile { file: finder.image(&key.path, key.build_id), ..profile };
+        for (key, found) in list.sampled_binaries.iter().zip(profiles.into_iter().skip(1)) {
+            let file = finder.image(&key.path, key.build_id);
+            if file.is_none() && (is_spe || key.has_offsets) {
+                self.note_missing(&key.path);
+                continue;
+            }
+            let elf = file.as_ref().map(|it| &it.elf);
+            let convert = |first, second| {
+                let first = vaddr(key, elf, first)?;
+                Some((
+                    first,
+                    if second == UNKNOWN {
+                        etm::end_of_run(elf?, first)?
+                    } else {
+                        vaddr(key, elf, second)?
+                    },
+                ))
+            };
+            let profile = self.of(key);
+            let parts = [&mut profile.samples, &mut profile.ranges, &mut profile.jumps];
+            for (counts, more) in parts.into_iter().zip([found.samples, found.ranges, found.jumps])
+            {
+                more.converted(convert)
+                    .0
+                    .into_iter()
+                    .for_each(|(pair, count)| counts.add(pair, count));
+            }
+            profile.file = file;
         }
     }
 
     /// Writes what AutoFDO's `create_llvm_prof --profiler=text` reads. It goes by file offsets.
     pub fn write_autofdo(mut self, out: &mut dyn Write) -> Result<()> {
-        self.by_binary.retain(|key, profile| {
-            self.missing.extend(profile.file.is_none().then(|| key.path.clone()));
-            profile.file.is_some()
-        });
+        self.drop_missing();
         self.begin("AutoFDO", out)?;
         for (key, profile) in &self.by_binary {
-            let offset = |address| profile.file.as_ref()?.elf.code_offset(address);
-            let ranges = profile.ranges.converted(|first, last| offset(first).zip(offset(last)));
-            writeln!(out, "{}", ranges.0.len())?;
-            for ((first, last), count) in ranges.0 {
-                writeln!(out, "{first:x}-{last:x}:{count}")?;
-            }
-            let samples = profile.samples.converted(|address, _| Some((offset(address)?, 0)));
-            writeln!(out, "{}", samples.0.len())?;
-            for ((address, _), count) in samples.0 {
-                writeln!(out, "{address:x}:{count}")?;
-            }
-            let jumps =
-                profile.jumps.converted(|from, to| Some((offset(from)?, offset(to).unwrap_or(0))));
-            writeln!(out, "{}", jumps.0.len())?;
-            for ((from, to), count) in jumps.0 {
-                writeln!(out, "{from:x}->{to:x}:{count}")?;
-            }
+            profile.write_by_offsets(true, out)?;
             out.write_all(&cat![
                 format!("// build_id: {}\n// ", key.shown_id()),
                 key.path,
@@ -150,6 +211,24 @@ impl Profiles {
             ])?;
         }
         Ok(())
+    }
+
+    /// Writes what `llvm-profgen --unsymbolized-profile` reads.
+    pub fn write_profgen(mut self, out: &mut dyn Write) -> Result<()> {
+        self.drop_missing();
+        ensure!(
+            self.by_binary.len() <= 1,
+            "profgen's format holds one binary; choose it with --binary"
+        );
+        self.begin("llvm-profgen", out)?;
+        self.by_binary.values().try_for_each(|profile| profile.write_by_offsets(false, out))
+    }
+
+    fn drop_missing(&mut self) {
+        self.by_binary.retain(|key, profile| {
+            self.missing.extend(profile.file.is_none().then(|| key.path.clone()));
+            profile.file.is_some()
+        });
     }
 
     /// Writes what `perf2bolt --pa` reads.

@@ -86,7 +86,7 @@ fn the_reference_decodes_our_recording() {
 }
 
 #[test]
-#[cfg(feature = "opencsd")]
+#[cfg(opencsd)]
 fn the_profile_is_the_same_however_the_trace_is_stored() {
     use crate::harness::emulated::bolt;
     let board = require!(Board::new());
@@ -153,8 +153,8 @@ fn what_cannot_work_is_refused_with_the_reason() {
     ] {
         refuses(&format!("record -e cs-etm {flags}"), reason);
     }
-    #[cfg(not(feature = "opencsd"))]
-    refuses("record -e cs-etm --decode-etm", "--features opencsd");
+    #[cfg(not(opencsd))]
+    refuses("record -e cs-etm --decode-etm", "no ETM decoder");
     board.set("trcidr/trcidr0", 0);
     refuses("record -e cs-etm --record-timestamp", "no clock");
     refuses("record -e cs-etm --record-cycles", "cannot count cycles");
@@ -165,4 +165,25 @@ fn what_cannot_work_is_refused_with_the_reason() {
     std::fs::remove_file(board.scratch.path("cs_etm/type")).unwrap();
     refuses("record -e cs-etm", "not supported on the device");
     assert!(!board.scratch.path("perf.data").exists());
+}
+
+#[test]
+fn spe_is_recorded_in_the_same_way() {
+    let board = require!(Board::new());
+    for (file, text) in
+        [("type", "77"), ("format/jitter", "config:16"), ("caps/min_interval", "1024")]
+    {
+        board.scratch.write(&format!("arm_spe_0/{file}"), text);
+    }
+    // A load in the program, by its thread; the driver fills five blocks with this.
+    let pc = (board.run.base + 8).to_le_bytes();
+    let load = [&[0xb0][..], &pc, &[0x64, 0, 0, 0, 7, 0x49, 0, 0x98, 9, 0, 0x01]].concat();
+    board.scratch.write("trace", load.repeat(48));
+    let record = "record -e arm_spe_0/jitter=1/:u --aux-buffer-size 4k --aux-flush-interval 20";
+    let line = format!("{record} sh -c 'until test -e done; do sleep 0.02; done'");
+    assert_has!(board.simpleperf(&line).stderr, "Aux data traced: 4,800");
+    let report = board.scratch.ok("report --sort dso --event-filter latency");
+    assert_has!(report, format!("Samples: 240\nEvent count: {}\n", 240 * 9 * 1024));
+    assert_has!(report, format!("100.00%   {}", board.run.path));
+    assert_has!(board.simpleperf(&format!("{record} -f 100 true")).stderr, "give -c and not -f");
 }

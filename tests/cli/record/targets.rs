@@ -2,7 +2,7 @@
 
 use super::{let_run, set_up, start, start_recording};
 use crate::harness::{self, Background, SIMPLEPERF, Scratch};
-use crate::{assert_within, require};
+use crate::{assert_has, assert_within, require};
 
 /// The names of the threads that have a fair share of the samples, sorted.
 fn busy_threads(dir: &Scratch) -> Vec<String> {
@@ -127,4 +127,15 @@ fn one_cpu_can_be_chosen_without_missing_what_others_load() {
         assert_eq!(dir.report("--cpu 0").samples(), 0);
         assert_within!(dir.report("--comms split").own("heavy"), 60.0..90.0);
     }
+}
+
+#[test]
+fn ids_that_are_gone_are_skipped_if_any_is_left() {
+    require!(harness::perf_events());
+    let dir = Scratch::new();
+    let target = Background::spawn(dir.command("cat", ""));
+    let log = dir.record(&format!("-p 99999999,{} -t 99999998 --duration 0.01", target.pid()));
+    assert_has!(log, "no process with pid 99999999; skipping it");
+    assert_has!(log, "no thread with tid 99999998; skipping it");
+    assert_has!(dir.fails("record -p 99999999 -t 99999998"), "no process with pid 99999999");
 }

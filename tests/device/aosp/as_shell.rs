@@ -255,7 +255,8 @@ fn it_records_under_the_seccomp_filter_of_apps() {
 fn the_host_launches_an_app_records_it_and_pulls_its_binaries() {
     let phone = require!(Phone::connect(User::Shell));
     for app in ["com.example.debuggable", "com.example.profileable"] {
-        let line = format!("device record -p {app} -a .Main -r '{SAMPLE} --duration 0.2'");
+        let record = "device record --unrepresentative-profile-debug-app";
+        let line = format!("{record} -p {app} -a .Main -r '{SAMPLE} --duration 0.2'");
         assert_has!(crate::from_host::exits(0, &phone, &line), "Waiting for process of app");
         assert!(phone.host.report("").under("main") > 50.0);
     }

@@ -70,6 +70,7 @@ impl Exporter for Pprof {
 
     fn write(self, mut profile: Profile, out: &mut dyn Write) -> Result<()> {
         (profile.options.detail, profile.options.heap.every_metric) = (Detail::InlinedCalls, true);
+        profile.options.labels.cpu_if_known = true;
         let Totals { tables, sums } = &Totals::read(&profile)?;
         let mut shown = tables.shown_events.iter().map(|&event| &tables[event]);
         let (mut types, mut of_event) = (Types::default(), Memo::default());
@@ -86,7 +87,8 @@ impl Exporter for Pprof {
             let counters = events.zip(counts).filter(|_| self.show_event_counters);
             let counters = counters
                 .map(|(it, &count)| (types.of(&format!("{}_counter", it.name), it.unit), count));
-            let values = by_stack.entry((group.thread, group.stack)).or_default();
+            let values =
+                by_stack.entry((group.thread, group.stack, tables[group.labels].cpu)).or_default();
             for ((samples, at), weight) in std::iter::once(own).chain(counters) {
                 values.resize(values.len().max(at.index() + 1), 0);
                 samples
@@ -105,10 +107,10 @@ impl Exporter for Pprof {
         let mut lists = Lists::default();
         lists.string("");
         // Messages that follow one another merge into one, so samples need not all be in memory.
-        for ((thread, stack), mut values) in by_stack {
+        for ((thread, stack, cpu), mut values) in by_stack {
             values.resize(types.0.len(), 0);
             let (locations, labels) =
-                (lists.locations(stack, tables), lists.labels(&tables[thread]));
+                (lists.locations(stack, tables), lists.labels(&tables[thread], cpu));
             let samples = vec![proto::Sample { locations, values, labels }];
             out.write_all(&proto::Profile { samples, ..Default::default() }.encode_to_vec())?;
         }
@@ -140,7 +142,7 @@ impl Lists {
         frames.chunk_by(is_within).map(|frames| self.locations.intern_ref(frames).id()).collect()
     }
 
-    fn labels(&mut self, thread: &Thread) -> Vec<proto::Label> {
+    fn labels(&mut self, thread: &Thread, cpu: Option<u32>) -> Vec<proto::Label> {
         let labels = [
             ("thread", &*thread.name),
             ("threadpool", &without_numbers(&thread.name)),
@@ -148,9 +150,11 @@ impl Lists {
             ("pid", &thread.pid.to_string()),
             ("tid", &thread.tid.to_string()),
         ];
+        let cpu = cpu.map(|it| it.to_string());
+        let labels = labels.into_iter().chain(cpu.as_deref().map(|it| ("cpu", it)));
         labels
             .map(|(key, text)| proto::Label { key: self.string(key), text: self.string(text) })
-            .into()
+            .collect()
     }
 
     /// The sample types, and what is known of the inputs.
