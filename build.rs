@@ -36,7 +36,8 @@ fn build_preload(output: &Path) {
     rustc.args(["preload/lib.rs", "--crate-name=simpleperf_heap", "--crate-type=cdylib"]);
     rustc.args(["--edition=2024", "--target", &target, "-o"]).arg(output);
     rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cpanic=abort", "-Cstrip=symbols"]);
-    rustc.args(["-Cforce-unwind-tables", "-Crelocation-model=pic", "-Clink-self-contained=no"]);
+    rustc.args(["-Cforce-unwind-tables", "-Crelocation-model=pic"]);
+    rustc.args(target.contains("musl").then_some("-Clink-self-contained=no"));
     rustc.arg(format!("-Ctarget-feature={features}"));
     if target == var("HOST").unwrap() {
         rustc.args(["-Clink-arg=-nostartfiles", "-Clink-arg=-Wl,--hash-style=both"]);
