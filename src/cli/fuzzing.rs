@@ -43,7 +43,7 @@ pub fn perf_data(data: &[u8]) {
     };
     let source = Source::Memory(data.to_vec().into());
     let Ok(recording) = Recording::from_source(source, "input".into()) else { return };
-    let _ = dump(&recording, &SymbolOptions::default(), Default::default(), &mut io::sink());
+    let _ = dump(&recording, &SymbolOptions::default(), Default::default(), true, &mut io::sink());
     let Some(count) = samples(&recording) else { return };
     let copy = scratch("copy.data");
     if perfdata::merge(&[&recording], fs::File::create(&copy).unwrap(), |_| Ok(true)).is_ok() {
