@@ -1,5 +1,6 @@
 // Usage: allocate ROUNDS STEPS [realloc]. Each round computes for STEPS steps, and then replaces one
-// of a thousand blocks, 20 frames deep. Writes the seconds that they all took to the file `seconds`.
+// of a thousand blocks, 20 frames deep. Writes the seconds that they all took to the file `seconds`,
+// and prints those and its own CPU time.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -40,6 +41,7 @@ int main(int argc, char **argv) {
         descend(20, round);
     }
     double seconds = now() - began;
+    printf("%f %f\n", seconds, (double)clock() / CLOCKS_PER_SEC);
     FILE *file = fopen("seconds", "w");
     return !file || fprintf(file, "%f", seconds) < 0 || fclose(file);
 }

@@ -76,7 +76,7 @@ pub fn install() -> Result<PathBuf> {
 }
 
 fn install_in(parent: &Path) -> Result<PathBuf> {
-    let folder = parent.canonicalize()?.join(format!("simpleperf-{}", system::uid()));
+    let folder = parent.canonicalize()?.join(format!(".simpleperf-{}", system::uid()));
     let is_plain = !folder.as_os_str().as_bytes().iter().any(|it| b": $".contains(it));
     ensure!(is_plain, "LD_PRELOAD cannot name that path");
     ensure!(
