@@ -5,7 +5,7 @@ use super::code::{self, Call};
 use super::machine::{Frame, MAX_STACK_SIZE, Stack, THUMB_FP};
 use super::rule::{Popped, Rule, Value};
 use super::sites::{Info, RuleId, Site, Sites, Stop};
-use super::{Chain, Ending};
+use super::{Chain, Ending, shortcut};
 use crate::base::arch::Arch;
 use crate::symbols::binary::Symbol;
 
@@ -59,8 +59,16 @@ impl<'b> Walk<'_, 'b> {
             return Ending::FirstFrame;
         }
         let Some(mut site) = self.sites.get(pc, self.stop) else { return Ending::NoMapping(pc) };
-        let mut native_callee = None;
+        let (mut native_callee, mut has_tried_shortcut) = (None, false);
         while chain.len() < Chain::MAX_LEN {
+            if self.stop == Stop::Called && self.is_sp_exact && !has_tried_shortcut {
+                let len = chain.len();
+                if shortcut::walk(&self.frame, site, self.stack, self.sites, chain).is_some() {
+                    return Ending::FirstFrame;
+                }
+                chain.truncate(len);
+                has_tried_shortcut = true;
+            }
             let callee = (self.frame.pc(), self.frame.sp());
             let step = match site.info {
                 Info::Rule(rule) => self.by_rule(rule, chain),

@@ -34,7 +34,7 @@ impl Chain {
         self.ips.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, ip: u64, sp: u64) {
         self.ips.push(ip);
         self.sps.push(sp);

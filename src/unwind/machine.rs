@@ -157,7 +157,12 @@ impl Frame {
     /// Sets the pc to a return address, which may be signed.
     #[inline]
     pub fn return_to(&mut self, address: u64) {
-        self.set(self.abi.pc, address & self.code_mask);
+        self.set(self.abi.pc, self.as_code(address));
+    }
+
+    #[inline]
+    pub fn as_code(&self, return_address: u64) -> u64 {
+        return_address & self.code_mask
     }
 
     /// The return address, assuming that the pc is at the function's entry.
@@ -229,7 +234,19 @@ impl<'a> Stack<'a> {
     #[inline]
     fn word_in(&self, (start, bytes): (u64, &[u8]), address: u64) -> Option<u64> {
         let offset = usize::try_from((address & self.address_mask).wrapping_sub(start)).ok();
-        let rest = offset.and_then(|offset| bytes.get(offset..)).unwrap_or_default();
+        self.word_of(bytes, offset?)
+    }
+
+    /// The `size` bytes that end at `end`, if the copy has them all.
+    #[inline(always)]
+    pub fn below(&self, end: u64, size: usize) -> Option<&'a [u8]> {
+        let end = usize::try_from(end.wrapping_sub(self.start)).ok()?;
+        self.bytes.get(end.checked_sub(size)?..end)
+    }
+
+    #[inline(always)]
+    pub fn word_of(&self, bytes: &[u8], offset: usize) -> Option<u64> {
+        let rest = bytes.get(offset..)?;
         match self.word_size {
             8 => rest.first_chunk().copied().map(u64::from_le_bytes),
             _ => rest.first_chunk().map(|&word| u32::from_le_bytes(word).into()),

@@ -18,6 +18,7 @@ mod lookahead;
 mod machine;
 mod rule;
 mod runtimes;
+mod shortcut;
 mod sites;
 #[cfg(test)]
 mod tests;

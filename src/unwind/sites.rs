@@ -12,11 +12,11 @@ use super::exidx::Entry;
 use super::image::Image;
 use super::lookahead::{look_ahead, read_prologue};
 use super::machine::Abi;
-use super::rule::{Rule, Value};
+use super::rule::{Rule, Step, Value};
 use super::runtimes::{PYTHON_EVALUATOR, go_rule, jit_rule, python_trampoline_rule};
 use super::{Ending, Mode};
 use crate::base::arch::Arch;
-use crate::base::intern::{GOLDEN_RATIO, Interner, handle};
+use crate::base::intern::{GOLDEN_RATIO, Interner, Memo, handle};
 use crate::process::AddressSpace;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
@@ -81,6 +81,8 @@ pub struct SiteCache {
     /// The starts of the mappings that were seen to hold CPython's trampolines.
     python_trampolines: FxHashSet<u64>,
     rules: Interner<RuleId, Rule>,
+    /// By whether the process has 64 bits, as registers are numbered differently.
+    steps: [Memo<RuleId, Step>; 2],
     context: Context,
 }
 
@@ -99,6 +101,7 @@ impl SiteCache {
             jit_rules: FxHashMap::default(),
             python_trampolines: FxHashSet::default(),
             rules: Interner::default(),
+            steps: Default::default(),
             context: Context::new(),
         }
     }
@@ -114,7 +117,7 @@ pub struct Sites<'a> {
 
 impl Sites<'_> {
     /// The site at `pc`, unless nothing is mapped there.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, pc: u64, stop: Stop) -> Option<Site> {
         let key = (self.space.version(), pc, stop);
         let slot = ((pc ^ key.0 << 32).wrapping_mul(GOLDEN_RATIO) >> (64 - RECENT_BITS)) as usize;
@@ -127,6 +130,12 @@ impl Sites<'_> {
     #[inline]
     pub fn rule(&self, id: RuleId) -> &Rule {
         &self.cache.rules[id]
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, id: RuleId, abi: &Abi) -> Step {
+        let SiteCache { steps, rules, .. } = &mut *self.cache;
+        *steps[usize::from(abi.arch.word_size() == 8)].get(id, || rules[id].as_step(abi))
     }
 
     /// The image that contains `pc`, and `pc` as a virtual address in it.
