@@ -75,7 +75,8 @@ fn a_request_that_waits_for_a_cpu_shows_who_had_it() {
     let slowest = &latency(&dir, "")["slowest"][0];
     assert_eq!(slowest["cause"], "runnable");
     let users = list(&slowest["parts"][0]["cpu_users"]);
-    let user = users.iter().find(|it| !it["thread"].is_null()).unwrap();
+    let user = users.iter().find(|it| !it["thread"].is_null());
+    let user = user.unwrap_or_else(|| panic!("{slowest}"));
     assert_eq!(
         (&user["thread"]["name"], &user["site"]["stack"][0]),
         (&json!("hog"), &json!("burn"))

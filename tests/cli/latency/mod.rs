@@ -25,7 +25,9 @@ fn set_up() -> Result<Scratch, Skip> {
 fn recorded(mode: &str) -> Result<Scratch, Skip> {
     let dir = set_up()?;
     // On a busy machine, every request would be slow from waiting for a CPU.
-    let record = format!("record --wakers --section-function handle_request ./server {mode}");
+    // The hog may keep the recorder from its CPU, so the rings must hold all that time.
+    let record =
+        format!("record -m 16384 --wakers --section-function handle_request ./server {mode}");
     dir.exec("nice", &format!("-n -20 '{SIMPLEPERF}' {record}")).ok();
     Ok(dir)
 }
