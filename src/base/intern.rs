@@ -1,15 +1,20 @@
 //! Small integer handles for values that repeat.
 
 use std::borrow::Borrow;
-use std::hash::{BuildHasher, Hash};
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Index;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHasher;
 
 /// Multiplying by this mixes every bit of a number into the high bits.
 pub const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The slots of a cache. With their number in the type, a hash's high bits need no bounds check.
+pub fn boxed_array<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
+    vec![value; N].try_into().ok().expect("it has N elements")
+}
 
 /// A typed index into an [`Interner`] or a table beside one.
 pub trait Handle: Copy {
@@ -62,8 +67,11 @@ impl Slot {
 struct ShortHash(u32);
 
 impl ShortHash {
+    #[inline(always)]
     fn of(value: impl Hash) -> ShortHash {
-        ShortHash(FxBuildHasher.hash_one(value) as u32)
+        let mut hasher = FxHasher::default();
+        value.hash(&mut hasher);
+        ShortHash(hasher.finish() as u32)
     }
 
     /// The table takes a position from the low bits and a tag from the high ones, so all must vary.
@@ -139,28 +147,28 @@ impl<H, T> Default for Memo<H, T> {
 }
 
 impl<H: Handle, T> Memo<H, T> {
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, handle: H, compute: impl FnOnce() -> T) -> &mut T {
-        if self.0.len() <= handle.index() {
-            self.make_room(handle);
+        if self.peek(handle).is_none() {
+            self.fill(handle, compute);
         }
-        self.0[handle.index()].get_or_insert_with(compute)
+        self.0[handle.index()].as_mut().expect("it was filled")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, handle: H) -> Option<&T> {
         self.0.get(handle.index())?.as_ref()
     }
 
     #[cold]
-    fn make_room(&mut self, handle: H) {
-        self.0.resize_with(handle.index() + 1, || None);
+    fn fill(&mut self, handle: H, compute: impl FnOnce() -> T) {
+        self.0.resize_with(self.0.len().max(handle.index() + 1), || None);
+        self.0[handle.index()] = Some(compute());
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::hash::Hasher;
     use std::rc::Rc;
 
     use super::*;

@@ -89,7 +89,9 @@ impl Markers {
             if ring.is_nearly_full() {
                 return Err(io::Error::other("its threads switch too often to be followed"));
             }
-            while let Some((header, bytes)) = ring.front() {
+            while ring.refresh()
+                && let Some((header, bytes)) = ring.front()
+            {
                 if header.kind == kind::LOST {
                     return Err(io::Error::other("its threads switch too often to be followed"));
                 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use prost::encoding::{self, WireType, message};
 use prost::{Message, Oneof};
 
-use crate::base::bytes::{Bytes, Cursor};
+use crate::base::bytes::{Buffer, Bytes, Cursor};
 
 pub const MAGIC: &str = "SIMPLEPERF";
 pub const VERSION: u16 = 1;
@@ -232,56 +232,68 @@ impl From<Frame> for EncodedFrame {
 pub struct Writer<'a> {
     out: &'a mut dyn Write,
     message: Vec<u8>,
-    fields: Vec<u8>,
+    head: Buffer,
+    fields: Buffer,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(out: &'a mut dyn Write) -> io::Result<Writer<'a>> {
         out.write_all(MAGIC.as_bytes())?;
         out.write_all(&VERSION.to_le_bytes())?;
-        Ok(Writer { out, message: Vec::new(), fields: Vec::new() })
+        Ok(Writer { out, message: Vec::new(), head: Buffer::default(), fields: Buffer::default() })
     }
 
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         self.message.clear();
         record.encode(&mut self.message);
-        self.send()
+        self.out.write_all(&(self.message.len() as u32).to_le_bytes())?;
+        self.out.write_all(&self.message)
     }
 
     /// Writes what [`Writer::write`] would, if `sample` had `frames`.
+    #[inline(always)]
     pub fn write_sample(
         &mut self,
         sample: &SampleMessage,
         frames: impl Iterator<Item = EncodedFrame>,
     ) -> io::Result<()> {
-        let fields = &mut self.fields;
+        let Writer { out, message, head, fields } = self;
         fields.clear();
-        encoding::uint64::encode(1, &sample.time, fields);
-        encoding::int32::encode(2, &sample.tid, fields);
+        put_field(fields, 1, WireType::Varint, sample.time);
+        put_field(fields, 2, WireType::Varint, sample.tid as u64);
         for frame in frames {
-            let end = fields.len() + usize::from(frame.len);
-            fields.extend_from_slice(&frame.bytes);
-            fields.truncate(end);
+            fields.put_start_of(&frame.bytes, frame.len.into());
         }
-        encoding::uint64::encode(4, &sample.period, fields);
-        encoding::uint32::encode(5, &sample.event, fields);
-        sample.failure.iter().for_each(|failure| message::encode(6, failure, fields));
+        put_field(fields, 4, WireType::Varint, sample.period);
+        put_field(fields, 5, WireType::Varint, sample.event.into());
+        if let Some(failure) = &sample.failure {
+            message.clear();
+            message::encode(6, failure, message);
+            fields.put(message);
+        }
 
-        self.message.clear();
-        encoding::encode_key(1, WireType::LengthDelimited, &mut self.message);
-        encoding::encode_varint(fields.len() as u64, &mut self.message);
-        self.message.extend_from_slice(fields);
-        self.send()
-    }
-
-    fn send(&mut self) -> io::Result<()> {
-        self.out.write_all(&(self.message.len() as u32).to_le_bytes())?;
-        self.out.write_all(&self.message)
+        let len = fields.len() as u64;
+        head.clear();
+        head.put(&((1 + encoding::encoded_len_varint(len)) as u32 + len as u32).to_le_bytes());
+        put_field(head, 1, WireType::LengthDelimited, len);
+        out.write_all(head)?;
+        out.write_all(fields)
     }
 
     pub fn finish(self) -> io::Result<()> {
         self.out.write_all(&[0; 4])
     }
+}
+
+/// Appends a key whose `tag` is below 16, and a varint.
+#[inline(always)]
+fn put_field(out: &mut Buffer, tag: u8, kind: WireType, mut value: u64) {
+    out.put(&[tag << 3 | kind as u8]);
+    while value >= 0x80 {
+        out.put(&[value as u8 | 0x80]);
+        value >>= 7;
+    }
+    out.put(&[value as u8]);
 }
 
 #[cfg(test)]

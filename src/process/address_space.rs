@@ -23,12 +23,6 @@ struct Run {
     mappings: Rc<Vec<Mapping>>,
 }
 
-impl Run {
-    fn new(mappings: Vec<Mapping>) -> Run {
-        Run { end: mappings.last().map_or(0, |last| last.end), mappings: Rc::new(mappings) }
-    }
-}
-
 impl AddressSpace {
     /// Two spaces of one version have the same mappings, so caches can be keyed by it.
     pub fn version(&self) -> u64 {
@@ -64,23 +58,34 @@ impl AddressSpace {
         }
         let first = runs.partition_point(|run| run.end <= new.start).min(runs.len() - 1);
         let last = runs.partition_point(|run| run.end < new.end).min(runs.len() - 1);
-        let mut mappings = Rc::unwrap_or_clone(std::mem::take(&mut runs[first].mappings));
-        // The runs between these two are wholly covered.
         if last > first {
-            mappings.extend(runs[last].mappings.iter());
+            // The runs between these two are wholly covered.
+            let highest = runs.drain(first + 1..=last).next_back().unwrap_or_default();
+            Rc::make_mut(&mut runs[first].mappings).extend(highest.mappings.iter());
         }
-        cover(&mut mappings, new);
+        let mappings = Rc::make_mut(&mut runs[first].mappings);
+        cover(mappings, new);
         let upper = (mappings.len() > MAX_RUN_LEN).then(|| mappings.split_off(mappings.len() / 2));
-        runs.splice(first..=last, [Some(mappings), upper].into_iter().flatten().map(Run::new));
+        runs[first].end = end_of(mappings);
+        if let Some(upper) = upper {
+            runs.insert(first + 1, Run { end: end_of(&upper), mappings: Rc::new(upper) });
+        }
         *last_version += 1;
         self.version = *last_version;
     }
+}
+
+fn end_of(mappings: &[Mapping]) -> u64 {
+    mappings.last().map_or(0, |last| last.end)
 }
 
 fn cover(mappings: &mut Vec<Mapping>, new: Mapping) {
     let first = mappings.partition_point(|old| old.end <= new.start);
     let end = mappings.partition_point(|old| old.start < new.end);
     let covered = &mappings[first..end];
+    if covered.is_empty() {
+        return mappings.insert(first, new);
+    }
     let below = covered
         .first()
         .filter(|old| old.start < new.start)

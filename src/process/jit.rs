@@ -6,13 +6,14 @@ use crate::symbols::{Libraries, LibraryId, Mapping};
 
 impl Processes {
     /// Call it before a sample of `pid` is unwound or resolved.
-    #[inline]
+    #[inline(always)]
     pub fn map_jit_code(&mut self, pid: u32, time: u64, libraries: &Libraries) {
         if let Some((library, code)) = libraries.jit_code(pid) {
             self.map_due_functions(pid, time, library, code, libraries);
         }
     }
 
+    #[inline(never)]
     fn map_due_functions(
         &mut self,
         pid: u32,

@@ -6,6 +6,7 @@ mod filter_args;
 mod jit;
 mod time_ranges;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -51,6 +52,8 @@ pub struct Processes {
     nothing_mapped: AddressSpace,
     names: Interner<ThreadName, Rc<[u8]>>,
     last_version: u64,
+    /// The pid that [`Processes::version`] was last asked about, and its answer, while that holds.
+    last_asked: Cell<Option<(u32, u64)>>,
     /// By pid, how many of the functions that its JIT logged have been mapped.
     mapped_jit_functions: FxHashMap<u32, usize>,
 }
@@ -136,11 +139,25 @@ impl Processes {
         self.processes.get(&pid).map_or(&self.nothing_mapped, |process| &process.space)
     }
 
+    /// Of [`Processes::space`]. Every sample asks, and mostly for the same process as the last.
+    #[inline(always)]
+    pub fn version(&self, pid: u32) -> u64 {
+        match self.last_asked.get() {
+            Some((last, version)) if last == pid => version,
+            _ => {
+                let version = self.space(pid).version();
+                self.last_asked.set(Some((pid, version)));
+                version
+            }
+        }
+    }
+
     pub fn kernel_space(&self) -> &AddressSpace {
         &self.kernel
     }
 
     fn map(&mut self, pid: u32, mapping: Mapping) {
+        self.last_asked.take();
         self.processes.entry(pid).or_default().space.insert(mapping, &mut self.last_version);
     }
 
@@ -155,6 +172,7 @@ impl Processes {
         if pid != parent_pid {
             let inherited = self.space(parent_pid).clone();
             if self.space(pid).mappings().next().is_none() {
+                self.last_asked.take();
                 self.processes.entry(pid).or_default().space = inherited;
             } else {
                 inherited.mappings().for_each(|&mapping| self.map(pid, mapping));
@@ -171,6 +189,7 @@ impl Processes {
                 process.last_name = Some(thread.name);
             }
             if process.thread_count == 0 {
+                self.last_asked.take();
                 self.processes.remove(&pid);
             }
         }

@@ -12,13 +12,20 @@ use crate::process::SampleFilter;
 /// A [`SampleFilter`] that judges each thread once.
 pub struct Filter {
     filter: SampleFilter,
+    has_conditions: bool,
     verdicts: Memo<ThreadId, bool>,
     pub spans: Option<Spans>,
 }
 
 impl Filter {
     pub fn new(filter: SampleFilter) -> Filter {
-        Filter { filter, verdicts: Memo::default(), spans: None }
+        let has_conditions = !filter.is_everything() || !filter.comms.is_empty();
+        Filter { filter, has_conditions, verdicts: Memo::default(), spans: None }
+    }
+
+    #[inline]
+    pub fn is_everything(&self) -> bool {
+        !self.has_conditions && self.spans.is_none()
     }
 
     #[inline]

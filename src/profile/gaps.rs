@@ -4,9 +4,7 @@
 //! A stack is known to be broken only if others of its thread reach bionic's start of a thread, and
 //! it reaches no start at all. In a thread that has no whole stack there is nothing to cut.
 
-use std::collections::VecDeque;
-
-use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::rewrite::is_thread_start;
 use super::stacks::StackId;
@@ -23,6 +21,20 @@ enum Reach {
     ThreadStart,
     EntryPoint,
     Nowhere,
+}
+
+impl Reach {
+    #[cold]
+    fn of(stack: StackId, tables: &Tables) -> Reach {
+        let frames = || tables.stacks.frames(stack);
+        match () {
+            _ if frames().skip(1).any(|it| is_thread_start(it, tables)) => Reach::ThreadStart,
+            _ if frames().any(|it| ENTRY_POINTS.contains(&tables.mangled_name(it))) => {
+                Reach::EntryPoint
+            }
+            _ => Reach::Nowhere,
+        }
+    }
 }
 
 /// Consecutive samples that do not reach the start of their thread.
@@ -47,7 +59,10 @@ struct Track {
 pub struct Gaps {
     longest_dropped: u64,
     reaches: Memo<StackId, Reach>,
-    tracks: FxHashMap<(usize, TaskId, TaskId), Track>,
+    tracks: Vec<Track>,
+    /// Indices into those, by input, process and thread; and by the thread's name too, with the input.
+    by_task: BTreeMap<(usize, TaskId, TaskId), usize>,
+    by_thread: Memo<ThreadId, (usize, usize)>,
     samples: u64,
     dropped: u64,
 }
@@ -61,34 +76,47 @@ impl Gaps {
         self.reach(stack, tables) == Reach::ThreadStart
     }
 
+    #[inline(always)]
     fn reach(&mut self, stack: StackId, tables: &Tables) -> Reach {
-        *self.reaches.get(stack, || {
-            let frames = || tables.stacks.frames(stack);
-            match () {
-                _ if frames().skip(1).any(|it| is_thread_start(it, tables)) => Reach::ThreadStart,
-                _ if frames().any(|it| ENTRY_POINTS.contains(&tables.mangled_name(it))) => {
-                    Reach::EntryPoint
-                }
-                _ => Reach::Nowhere,
-            }
-        })
+        *self.reaches.get(stack, || Reach::of(stack, tables))
     }
 
+    #[inline(always)]
+    fn track(&mut self, input: usize, thread: ThreadId, tables: &Tables) -> &mut Track {
+        let index = match self.by_thread.peek(thread) {
+            Some(&(of_input, index)) if of_input == input => index,
+            _ => self.find_track(input, thread, tables),
+        };
+        &mut self.tracks[index]
+    }
+
+    #[cold]
+    fn find_track(&mut self, input: usize, thread: ThreadId, tables: &Tables) -> usize {
+        let task = (input, tables[thread].pid, tables[thread].tid);
+        let index = *self.by_task.entry(task).or_insert_with(|| {
+            let runs = VecDeque::new();
+            self.tracks.push(Track {
+                thread,
+                has_whole_stack: false,
+                runs,
+                is_in_run: false,
+                passed: 0,
+            });
+            self.tracks.len() - 1
+        });
+        *self.by_thread.get(thread, Default::default) = (input, index);
+        index
+    }
+
+    #[inline]
     pub fn measure(&mut self, input: usize, thread: ThreadId, stack: StackId, tables: &Tables) {
         let is_whole = self.is_whole(stack, tables);
-        let new = || Track {
-            thread,
-            has_whole_stack: false,
-            runs: VecDeque::new(),
-            is_in_run: false,
-            passed: 0,
-        };
-        let key = (input, tables[thread].pid, tables[thread].tid);
-        let track = self.tracks.entry(key).or_insert_with(new);
+        let track = self.track(input, thread, tables);
         let len = u64::from(!is_whole);
         match track.runs.back_mut().filter(|_| track.is_in_run) {
             Some(run) => *run = Run { len: run.len + len, thread },
-            None => track.runs.extend((!is_whole).then_some(Run { len, thread })),
+            None if is_whole => {}
+            None => track.runs.push_back(Run { len, thread }),
         }
         (track.thread, track.is_in_run) = (thread, !is_whole);
         track.has_whole_stack |= is_whole;
@@ -97,6 +125,7 @@ impl Gaps {
 
     /// `None` if the sample is dropped. Otherwise its thread, which upstream names as of the end of
     /// the sample's run.
+    #[inline]
     pub fn admit(
         &mut self,
         input: usize,
@@ -108,24 +137,22 @@ impl Gaps {
         if reach == Reach::ThreadStart {
             return Some(thread);
         }
-        let track = self.tracks.get_mut(&(input, tables[thread].pid, tables[thread].tid))?;
+        let longest_dropped = self.longest_dropped;
+        let track = self.track(input, thread, tables);
         let &Run { len, thread } = track.runs.front()?;
         track.passed += 1;
         if track.passed == len {
             track.runs.pop_front();
             track.passed = 0;
         }
-        let is_gap =
-            reach == Reach::Nowhere && track.has_whole_stack && len <= self.longest_dropped;
+        let is_gap = reach == Reach::Nowhere && track.has_whole_stack && len <= longest_dropped;
         self.dropped += u64::from(is_gap);
         (!is_gap).then_some(thread)
     }
 
     /// Every thread that had a sample, under its last name, in order of ids.
     pub fn threads(&self) -> Vec<ThreadId> {
-        let mut tracks = Vec::from_iter(&self.tracks);
-        tracks.sort_by_key(|&(key, _)| key);
-        tracks.into_iter().map(|(_, track)| track.thread).collect()
+        self.by_task.values().map(|&index| self.tracks[index].thread).collect()
     }
 
     pub fn tell_of_drops(&self) {

@@ -18,6 +18,7 @@ mod inputs;
 mod java;
 mod key;
 mod labels;
+mod last_chains;
 mod metadata;
 mod missing_symbols;
 mod name;
@@ -47,6 +48,8 @@ pub use gaps::Gaps;
 pub use input::Input;
 pub use inputs::Profile;
 pub use key::{Key, RowKey, Value};
+#[cfg(perf_events)]
+pub use last_chains::LastChains;
 pub use metadata::{EventInfo, Metadata, Unit, event_name};
 pub use options::{Depth, OffCpuMode, Options};
 pub use reader::Reader;

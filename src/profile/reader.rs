@@ -53,7 +53,7 @@ impl Reader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Item>> {
         loop {
             if let Some(item) = self.pass.next()? {
@@ -66,7 +66,7 @@ impl Reader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_sample(&mut self) -> Result<Option<Sample>> {
         loop {
             match self.next_item()? {
@@ -262,7 +262,7 @@ impl Pass {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Result<Option<Item>> {
         loop {
             let step = match (&mut self.source, &self.off_cpu) {
@@ -305,7 +305,7 @@ impl Pass {
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn rewrite(&mut self, sample: RawSample) -> Option<Sample> {
         let RawSample { event, thread, time, weight, cpu, stack, is_off_cpu } = sample;
         let Context { resolver, details, .. } = &mut self.context;
@@ -317,7 +317,7 @@ impl Pass {
         let stack = self.rewriter.stack(stack, &mut details.sites, resolver)?;
         let thread = self.rewriter.thread(thread, &mut resolver.tables);
         let is_plain = details.wait.is_none() && self.context.labeller.is_none();
-        let labels = if is_plain { LabelsId::NONE } else { self.label(&sample) };
+        let labels = if is_plain { LabelsId::NONE } else { self.label(sample) };
         self.has_kept_any = true;
         self.samples.add(stack);
         Some(Sample {
@@ -335,7 +335,7 @@ impl Pass {
 
     /// Also rewrites the waker's stack.
     #[inline(never)]
-    fn label(&mut self, sample: &RawSample) -> LabelsId {
+    fn label(&mut self, sample: RawSample) -> LabelsId {
         let Context { resolver, details, labeller, .. } = &mut self.context;
         if let Some(waker) = details.wait.as_mut().and_then(|wait| wait.waker.as_mut()) {
             let rewritten = self.rewriter.stack(waker.stack, &mut Vec::new(), resolver);
@@ -345,7 +345,7 @@ impl Pass {
         let state = details.wait.map_or(State::Running, |wait| wait.state);
         let source = self.off_cpu.as_ref().filter(|_| sample.is_off_cpu).map(OffCpu::sched_switch);
         let hit = (source.unwrap_or(sample.event), &details.raw[..]);
-        labeller.label(sample, state, hit, &mut resolver.tables)
+        labeller.label(&sample, state, hit, &mut resolver.tables)
     }
 
     fn finish(&mut self, options: &Options) {

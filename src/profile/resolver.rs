@@ -8,7 +8,7 @@ use super::tables::{
     Execution, Frame, FrameId, Function, FunctionId, Module, ModuleId, ModuleKind, Name, Symbol,
     SymbolId, Tables, TaskId, Thread, ThreadId,
 };
-use crate::base::intern::{GOLDEN_RATIO, Handle, Memo};
+use crate::base::intern::{GOLDEN_RATIO, Handle, Memo, boxed_array};
 use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{FileKind, Record, Recording};
@@ -69,12 +69,6 @@ pub enum Side {
     Either,
 }
 
-impl Side {
-    pub fn new(in_kernel: bool) -> Side {
-        if in_kernel { Side::Kernel } else { Side::User }
-    }
-}
-
 /// The libraries of the current input that a frame's `function` and `mapped` stand for.
 #[derive(Clone, Copy)]
 pub struct Origin {
@@ -97,6 +91,13 @@ struct CacheSlot {
     frame: FrameId,
 }
 
+impl CacheSlot {
+    /// Neither side's version gets this far.
+    fn empty() -> CacheSlot {
+        CacheSlot { version: 1 << 63, address: 0, frame: FrameId::from_index(0) }
+    }
+}
+
 /// Follows one recording's records, and resolves addresses as of the last one.
 pub struct Resolver {
     pub tables: Tables,
@@ -107,7 +108,7 @@ pub struct Resolver {
     pub(super) addresses: Option<Vec<u64>>,
     detail: Detail,
     /// The frames of recent addresses, by the version of the address space that they were in.
-    recent: Box<[Option<CacheSlot>]>,
+    recent: Box<[CacheSlot; 1 << CACHE_BITS]>,
     /// Every frame, by its place in its library, which all processes share.
     known: FxHashMap<(LibraryId, u64, bool), FrameId>,
     /// By frame.
@@ -131,7 +132,7 @@ impl Resolver {
             naming,
             addresses: None,
             detail,
-            recent: vec![None; 1 << CACHE_BITS].into(),
+            recent: boxed_array(CacheSlot::empty()),
             known: FxHashMap::default(),
             origins: Vec::new(),
             modules: FxHashMap::default(),
@@ -164,6 +165,7 @@ impl Resolver {
         self.known.iter().map(|(&(library, ..), &frame)| (library, &self.tables[frame]))
     }
 
+    #[inline]
     pub fn origin(&self, frame: FrameId) -> Origin {
         self.origins[frame.index()]
     }
@@ -182,12 +184,18 @@ impl Resolver {
         self.detail == Detail::InlinedCalls
     }
 
+    /// Whether an address comes to one frame and nothing else.
+    #[inline]
+    pub(super) fn has_frame_per_address(&self) -> bool {
+        self.detail != Detail::InlinedCalls && self.addresses.is_none()
+    }
+
     pub fn apply(&mut self, record: &Record) {
         self.processes.apply(record, &mut self.libraries);
     }
 
     /// Maps the code that the JIT of process `pid` had made by `time`. Call it before each sample.
-    #[inline]
+    #[inline(always)]
     pub fn map_jit_code(&mut self, pid: u32, time: u64) {
         self.processes.map_jit_code(pid, time, &self.libraries);
     }
@@ -206,7 +214,7 @@ impl Resolver {
         }
         self.symbol_maps.insert(pid, Some(id));
         self.known.retain(|&(library, ..), _| library != id);
-        self.recent.fill(None);
+        self.recent.fill(CacheSlot::empty());
     }
 
     /// The thread under the names that it and its process have now.
@@ -238,7 +246,7 @@ impl Resolver {
         addresses: impl Iterator<Item = (u64, bool)>,
     ) {
         let versions = self.versions(pid);
-        if self.detail != Detail::InlinedCalls && self.addresses.is_none() {
+        if self.has_frame_per_address() {
             for (address, in_kernel) in addresses {
                 let version = versions[usize::from(in_kernel)];
                 frames.push(self.frame_in(pid, version, address, in_kernel));
@@ -256,19 +264,21 @@ impl Resolver {
 
     /// Cache keys for the process's side and the kernel's. A forked process shares its parent's
     /// version but not its JIT's names, so the pid goes in too.
+    #[inline(always)]
     pub fn versions(&self, pid: u32) -> [u64; 2] {
         let processes = &self.processes;
-        [processes.space(pid).version() << 32 | u64::from(pid), !processes.kernel_space().version()]
+        [processes.version(pid) << 32 | u64::from(pid), !processes.kernel_space().version()]
     }
 
+    /// Like [`Resolver::frame`], given that side's one of the [`Resolver::versions`].
     #[inline(always)]
-    fn frame_in(&mut self, pid: u32, version: u64, address: u64, in_kernel: bool) -> FrameId {
+    pub fn frame_in(&mut self, pid: u32, version: u64, address: u64, in_kernel: bool) -> FrameId {
         let index = ((address ^ version).wrapping_mul(GOLDEN_RATIO) >> (64 - CACHE_BITS)) as usize;
         match self.recent[index] {
-            Some(slot) if slot.version == version && slot.address == address => slot.frame,
+            slot if slot.version == version && slot.address == address => slot.frame,
             _ => {
                 let frame = self.look_up(pid, address, in_kernel);
-                self.recent[index] = Some(CacheSlot { version, address, frame });
+                self.recent[index] = CacheSlot { version, address, frame };
                 frame
             }
         }

@@ -105,7 +105,7 @@ impl Rewriter {
     }
 
     /// `None` if nothing is left that is wanted. `sites`, if there are any, follow their frames.
-    #[inline]
+    #[inline(always)]
     pub fn stack(
         &mut self,
         stack: StackId,
@@ -118,6 +118,16 @@ impl Rewriter {
         if let Some(&known) = self.stacks.peek(stack).filter(|_| sites.is_empty()) {
             return known;
         }
+        self.new_stack(stack, sites, resolver)
+    }
+
+    #[inline(never)]
+    fn new_stack(
+        &mut self,
+        stack: StackId,
+        sites: &mut Vec<Site>,
+        resolver: &mut Resolver,
+    ) -> Option<StackId> {
         let rewritten = self.rewrite(stack, resolver);
         if !sites.is_empty() {
             *sites = self.chain.iter().map(|&(_, origin)| sites[origin]).collect();
@@ -125,7 +135,6 @@ impl Rewriter {
         *self.stacks.get(stack, || rewritten)
     }
 
-    #[inline(never)]
     fn rewrite(&mut self, stack: StackId, resolver: &mut Resolver) -> Option<StackId> {
         let Rewriter { options, wanted, chain, verdicts, .. } = self;
         let mut judge = |frame, tables: &Tables| {
@@ -166,12 +175,14 @@ impl Rewriter {
         Some(tables.stacks.intern(&self.frames))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn thread(&mut self, thread: ThreadId, tables: &mut Tables) -> ThreadId {
+        if self.options.thread_pools.is_empty() { thread } else { self.pooled(thread, tables) }
+    }
+
+    #[inline(never)]
+    fn pooled(&mut self, thread: ThreadId, tables: &mut Tables) -> ThreadId {
         let pools = &self.options.thread_pools;
-        if pools.is_empty() {
-            return thread;
-        }
         *self.threads.get(thread, || {
             let is_member = |pool: &ThreadPool| pool.whole_name.is_match(&tables[thread].name);
             let Some(pool) = pools.iter().position(is_member) else { return thread };

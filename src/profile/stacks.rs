@@ -41,11 +41,13 @@ impl<F: Copy + Eq + Hash> Stacks<F> {
     }
 
     /// The stack in which `caller` has called `frame`.
+    #[inline]
     pub fn push(&mut self, caller: StackId, frame: F) -> StackId {
         self.nodes.intern((caller, frame))
     }
 
     /// The caller of `stack` and its innermost frame, unless it is empty.
+    #[inline]
     pub fn pop(&self, stack: StackId) -> Option<(StackId, F)> {
         (stack != StackId::EMPTY).then(|| self.nodes[stack])
     }

@@ -28,6 +28,8 @@ pub struct Threads {
     pid_reuses: FxHashMap<u32, u32>,
     /// Counts the records that may have renamed a thread or its process.
     generation: u64,
+    /// The ids and the thread of the last sample, if no such record has come since.
+    last: Option<((u32, u32), ThreadId)>,
 }
 
 impl Threads {
@@ -49,7 +51,7 @@ impl Threads {
             }
             _ => return,
         }
-        self.generation += 1;
+        (self.generation, self.last) = (self.generation + 1, None);
     }
 
     fn reuse(&mut self, pid: u32, tid: u32, is_new_process: bool, resolver: &mut Resolver) {
@@ -68,16 +70,21 @@ impl Threads {
     }
 
     /// The thread of a sample.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, pid: u32, tid: u32, resolver: &mut Resolver) -> ThreadId {
-        match self.lives.get(&tid) {
+        if let Some((_, thread)) = self.last.filter(|it| it.0 == (pid, tid)) {
+            return thread;
+        }
+        let thread = match self.lives.get(&tid) {
             Some(&Life { pid: owner, cached: Some((generation, thread)), .. })
                 if owner == pid && generation == self.generation =>
             {
                 thread
             }
             _ => self.look_up(pid, tid, resolver),
-        }
+        };
+        self.last = Some(((pid, tid), thread));
+        thread
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use super::inputs::Profile;
 use super::sample::{Details, Sample};
 use super::stacks::StackId;
 use super::tables::{EventId, LabelsId, Tables, ThreadId};
-use crate::base::intern::{Handle, Interner, handle};
+use crate::base::intern::{Handle, Interner, Memo, handle};
 
 /// Samples that differ only in their time and weight.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,17 +57,23 @@ handle! {
 #[derive(Default)]
 pub struct Sums {
     groups: Interner<GroupId, Group>,
+    /// The group of each stack's last sample, which is mostly that of its next.
+    last_groups: Memo<StackId, GroupId>,
     sums: Vec<Sum>,
     /// Empty unless samples have counters.
     counts: Vec<Vec<u64>>,
 }
 
 impl Sums {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample, details: &Details) {
         let &Sample { input, event, thread, stack, is_off_cpu, labels, weight, .. } = sample;
         let group = Group { input: input as u32, event, thread, stack, is_off_cpu, labels };
-        let index = self.groups.intern(group).index();
+        let id = self.last_groups.get(stack, || self.groups.intern(group));
+        if self.groups[*id] != group {
+            *id = self.groups.intern(group);
+        }
+        let index = id.index();
         if index == self.sums.len() {
             self.sums.push(Sum::default());
         }

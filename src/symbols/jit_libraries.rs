@@ -49,8 +49,11 @@ impl Libraries {
     }
 
     /// The code of process `pid` that is known with its times, and the library that holds it.
-    #[inline]
+    #[inline(always)]
     pub fn jit_code(&self, pid: u32) -> Option<(LibraryId, &JitCode)> {
+        if self.jit_libraries.is_empty() {
+            return None;
+        }
         let &id = self.jit_libraries.get(&pid)?;
         Some((id, self[id].jit_code.as_ref()?))
     }

@@ -21,7 +21,7 @@ use crate::base::intern::Handle;
 use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{FileKind, Mmap, ProcessIdentity, Record, Recording, numbered_path};
-use crate::symbols::binary::{Elf, parse_kallsyms};
+use crate::symbols::binary::{Elf, SymbolTable, parse_kallsyms};
 
 /// Where to look for symbols, besides the recording and the paths that it names.
 #[derive(Clone, Default)]
@@ -134,8 +134,7 @@ impl Libraries {
     pub fn apply(&mut self, record: &Record) {
         match *record {
             Record::KernelSymbols(list) if self.kernel.recorded.is_none() => {
-                self.kernel.recorded = Some(Rc::new(parse_kallsyms(&text::lossy(list)).0));
-                self[LibraryId::KERNEL].table.take();
+                self.set_kernel_symbols(parse_kallsyms(&text::lossy(list)).0);
             }
             Record::Mmap(ref mmap) => self.read_announced_log(mmap),
             Record::Dso { kind, id, min_vaddr, path } => {
@@ -150,6 +149,11 @@ impl Libraries {
             }
             _ => {}
         }
+    }
+
+    pub fn set_kernel_symbols(&mut self, table: SymbolTable) {
+        self.kernel.recorded = Some(Rc::new(table));
+        self[LibraryId::KERNEL].table.take();
     }
 
     /// The library at `path`, which is of `kind` if it is new.

@@ -5,6 +5,7 @@ pub mod atrace;
 pub mod bpf;
 mod cgroup;
 pub mod devfreq;
+mod epoll;
 mod features;
 pub mod ftrace;
 #[cfg(target_env = "musl")]
@@ -29,8 +30,9 @@ mod workload;
 
 pub use self::{
     cgroup::Cgroup,
+    epoll::Epoll,
     features::Feature,
-    limits::RaisedFileLimit,
+    limits::{RaisedFileLimit, lockable_for_rings},
     perf::{PerfFd, Reading, Scope},
     probes::{ProbeKind, Probes},
     ring::Ring,

@@ -30,6 +30,8 @@ pub struct Ring {
     cpu: u32,
     map: MmapRaw,
     size: usize,
+    /// How much the kernel had written at the last [`Ring::refresh`].
+    head: u64,
     tail: u64,
     /// A copy of a record that wraps around the end.
     straightened: Vec<u8>,
@@ -65,9 +67,19 @@ impl Ring {
             None => PerfFd::open(&idle, Scope::CALLER, Some(cpu), None)?,
         };
         let (fd, len) = (owner.as_fd().as_raw_fd(), system::page_size() + size);
-        let (owner, map) = (Arc::new(owner), MmapOptions::new().len(len).map_raw(fd)?);
-        let mut ring =
-            Ring { owner, attr, cpu, map, size, tail: 0, straightened: Vec::new(), trace: None };
+        // Before Linux 6.14, each page would otherwise fault when it is first read.
+        let (owner, map) = (Arc::new(owner), MmapOptions::new().len(len).populate().map_raw(fd)?);
+        let mut ring = Ring {
+            owner,
+            attr,
+            cpu,
+            map,
+            size,
+            head: 0,
+            tail: 0,
+            straightened: Vec::new(),
+            trace: None,
+        };
         if let Some((_, size)) = tracer {
             ring.counter(AUX_START_OFFSET).store(len as u64, Ordering::Release);
             ring.counter(AUX_SIZE_OFFSET).store(size as u64, Ordering::Release);
@@ -143,28 +155,47 @@ impl Ring {
         self.unread() > self.size.saturating_sub(1 << 16)
     }
 
+    /// Lets [`Ring::front`] see what has come since the last call. Returns whether anything is unread.
+    #[inline]
+    pub fn refresh(&mut self) -> bool {
+        self.head = self.counter(HEAD_OFFSET).load(Ordering::Acquire);
+        self.head != self.tail
+    }
+
+    /// The unread bytes, in two parts if they wrap around the end.
+    #[inline]
+    pub fn unread_parts(&self) -> [&[u8]; 2] {
+        let unread = self.head.wrapping_sub(self.tail) as usize;
+        let start = self.tail as usize & (self.size - 1);
+        let data = self.map.as_ptr().wrapping_add(self.map.len() - self.size);
+        let first_len = unread.min(self.size - start);
+        // SAFETY: both parts are within the mapping, and the kernel leaves the bytes between the
+        // tail and the head alone until `release`, which ends this borrow, moves the tail.
+        unsafe {
+            [
+                std::slice::from_raw_parts(data.add(start), first_len),
+                std::slice::from_raw_parts(data, (unread - first_len).min(start)),
+            ]
+        }
+    }
+
     /// The oldest unread record.
     #[inline]
     pub fn front(&mut self) -> Option<(RecordHeader, &[u8])> {
-        let unread = self.unread();
-        let start = self.tail as usize & (self.size - 1);
-        let data = self.map.as_ptr().wrapping_add(self.map.len() - self.size);
-        // SAFETY: both parts are within the mapping, and the kernel leaves the bytes between the
-        // tail and the head alone until `pop`, which ends this borrow, moves the tail.
-        let (first, second) = unsafe {
-            let first_len = unread.min(self.size - start);
-            (
-                std::slice::from_raw_parts(data.add(start), first_len),
-                std::slice::from_raw_parts(data, (unread - first_len).min(start)),
-            )
-        };
+        let [first, _] = self.unread_parts();
         let header = RecordHeader::parse(first).ok()?;
         let size = (header.size as usize).max(RecordHeader::SIZE);
-        if let Some(record) = first.get(..size) {
-            return Some((header, record));
+        if size <= first.len() {
+            return Some((header, &self.unread_parts()[0][..size]));
         }
         if self.straightened.is_empty() {
-            self.straightened = [first, second.get(..size - first.len())?].concat();
+            // Its room is kept, as a new block of this size would cost more in page faults than the copy.
+            let mut copy = std::mem::take(&mut self.straightened);
+            let [first, second] = self.unread_parts();
+            [first, second.get(..size - first.len())?]
+                .iter()
+                .for_each(|part| copy.extend_from_slice(part));
+            self.straightened = copy;
         }
         Some((header, &self.straightened))
     }
@@ -172,8 +203,14 @@ impl Ring {
     /// Gives the room of the front record, which `header` began, back to the kernel.
     #[inline]
     pub fn pop(&mut self, header: RecordHeader) {
+        self.release((header.size as usize).max(RecordHeader::SIZE));
+    }
+
+    /// Likewise for the whole records in the first `len` bytes.
+    #[inline]
+    pub fn release(&mut self, len: usize) {
         self.straightened.clear();
-        self.tail = self.tail.wrapping_add(u64::from(header.size).max(RecordHeader::SIZE as u64));
+        self.tail = self.tail.wrapping_add(len as u64);
         self.counter(TAIL_OFFSET).store(self.tail, Ordering::Release);
     }
 

@@ -4,23 +4,25 @@
 use super::code::{self, Call};
 use super::machine::{Frame, MAX_STACK_SIZE, Stack, THUMB_FP};
 use super::rule::{Popped, Rule, Value};
+use super::shortcut::Shortcut;
 use super::sites::{Info, RuleId, Site, Sites, Stop};
-use super::{Chain, Ending, shortcut};
+use super::{Chain, Ending};
 use crate::base::arch::Arch;
 use crate::symbols::binary::Symbol;
 
 /// `by_kernel` is the kernel's walk of the frame pointers, from the sampled pc on, or empty.
 pub fn walk(
-    frame: Frame,
+    frame: &Frame,
     stack: &Stack,
     by_kernel: &[u64],
     sites: &mut Sites,
+    shortcut: &mut Shortcut,
     chain: &mut Chain,
 ) -> Ending {
     /// Between a signal's frame and the stack that it interrupted are the vector registers.
     const LARGEST_SIGNAL_FRAME: u64 = 16 << 10;
-    let mut walk = Walk { frame, stop: Stop::Interrupted, is_sp_exact: true, stack, sites };
-    let ending = match walk.follow(chain) {
+    let mut walk = Walk { frame: *frame, stop: Stop::Interrupted, is_sp_exact: true, stack, sites };
+    let ending = match walk.follow(shortcut, chain) {
         Ending::FirstFrame => return Ending::FirstFrame,
         _ if stack.is_empty() => return Ending::NoStack,
         ending => ending,
@@ -34,7 +36,7 @@ pub fn walk(
         ending => ending == Ending::SharedStack,
     };
     let len = chain.len();
-    if has_switched && walk.follow_kernel(&frame, by_kernel, chain).is_some() {
+    if has_switched && walk.follow_kernel(frame, by_kernel, chain).is_some() {
         return Ending::FirstFrame;
     }
     chain.truncate(len);
@@ -52,7 +54,7 @@ struct Walk<'a, 'b> {
 }
 
 impl<'b> Walk<'_, 'b> {
-    fn follow(&mut self, chain: &mut Chain) -> Ending {
+    fn follow(&mut self, shortcut: &mut Shortcut, chain: &mut Chain) -> Ending {
         let (pc, sp) = (self.frame.pc(), self.frame.sp());
         chain.push(pc, sp);
         if code::is_clone_child(&self.frame, || self.sites.code(pc)) {
@@ -63,7 +65,7 @@ impl<'b> Walk<'_, 'b> {
         while chain.len() < Chain::MAX_LEN {
             if self.stop == Stop::Called && self.is_sp_exact && !has_tried_shortcut {
                 let len = chain.len();
-                if shortcut::walk(&self.frame, site, self.stack, self.sites, chain).is_some() {
+                if shortcut.walk(&self.frame, self.stack, self.sites, chain).is_some() {
                     return Ending::FirstFrame;
                 }
                 chain.truncate(len);

@@ -82,6 +82,9 @@ struct ThreadStack {
     time: u64,
     last_seen: u64,
     has_activations: bool,
+    /// Set if the last chain was a sample's and whole, which observes all the frames. It stands in for
+    /// their `last`, to save a pass over them.
+    all_observed_at: Option<u64>,
     large_functions: Vec<Range<u64>>,
 }
 
@@ -208,17 +211,26 @@ impl Joiner {
         is_whole: bool,
         is_sample: bool,
     ) -> usize {
+        let observes_all = is_whole && is_sample && !thread.has_activations;
+        let was_all_observed = thread.all_observed_at.take();
+        if let Some(time) = was_all_observed.filter(|_| !observes_all) {
+            let observed = thread.frames.iter_mut().filter_map(|it| it.observations.as_mut());
+            observed.for_each(|seen| seen.last = time);
+        }
         let own = || chain.ips.iter().copied().zip(chain.sps.iter().copied()).rev();
         let (frames, outermost) = (&mut thread.frames, own().next().unwrap_or_default());
         let large = &thread.large_functions;
-        let kept = match frames.iter().rposition(|it| it.is(outermost, large)) {
-            _ if is_whole => 0,
-            Some(index) => index,
-            None => frames.iter().take_while(|it| it.sp > outermost.1).count(),
-        };
+        let find = || frames.iter().rposition(|it| it.is(outermost, large));
+        let outside = || frames.iter().take_while(|it| it.sp > outermost.1).count();
+        let kept = if is_whole { 0 } else { find().unwrap_or_else(outside) };
         // Most outer frames are those of the last sample, and stay where they are.
-        let is_same = |(it, frame): &(&KnownFrame, (u64, u64))| (it.ip, it.sp) == *frame;
-        let shared = frames[kept..].iter().zip(own()).take_while(is_same).count();
+        let mut shared = 0;
+        for (it, (ip, sp)) in frames[kept..].iter().zip(own()) {
+            if it.ip != ip || it.sp != sp {
+                break;
+            }
+            shared += 1;
+        }
         self.scratch.clear();
         self.scratch.extend(frames.drain(kept + shared..));
         let (mut known, mut matches, mut ends_in_match) = (&self.scratch[..], shared, shared > 0);
@@ -246,7 +258,8 @@ impl Joiner {
             matches += usize::from(ends_in_match);
         }
         let end = frames.len();
-        if matches < self.min_matching {
+        let is_unmatched = matches < self.min_matching;
+        if is_unmatched {
             frames[kept..]
                 .iter_mut()
                 .for_each(|it| (it.observations, it.activation) = (None, None));
@@ -266,7 +279,11 @@ impl Joiner {
                 self.note_caller(thread, index);
             }
         } else {
-            thread.frames[with_callers].iter_mut().for_each(observe);
+            let can_skip = observes_all && was_all_observed.is_some() && !is_unmatched;
+            thread.frames[with_callers][if can_skip { shared } else { 0 }..]
+                .iter_mut()
+                .for_each(observe);
+            thread.all_observed_at = observes_all.then_some(time);
         }
         kept
     }

@@ -89,6 +89,7 @@ impl Abi {
         (number.0 < self.general_count).then_some(number.0 as Register)
     }
 
+    #[inline]
     fn dwarf_number(&self, perf_number: u32) -> Option<Register> {
         match self.from_perf.get(perf_number as usize) {
             Some(&register) => Some(register),
@@ -123,6 +124,13 @@ impl Frame {
     pub fn sampled(arch: Arch, registers: Registers, code_mask: u64) -> Option<Frame> {
         let abi = Abi::of(arch);
         let mut frame = Frame { abi, values: [0; REGISTER_COUNT], code_mask };
+        if arch == Arch::Arm64 && registers.mask == (1 << REGISTER_COUNT) - 1 {
+            // Perf and DWARF number them alike.
+            for (register, value) in frame.values.iter_mut().zip(registers.values.iter()) {
+                *register = value;
+            }
+            return Some(frame);
+        }
         let width = u64::MAX >> (64 - 8 * arch.word_size());
         let mut present = 0u64;
         for (number, value) in registers.iter() {
@@ -211,11 +219,16 @@ impl<'a> Stack<'a> {
         offset > RED_ZONE + self.bytes.len() as u64 + margin
     }
 
-    /// Prefetches the words just below `frame_ends`. Another core has just written the copy, and
-    /// unwinding would take those cache misses one at a time.
-    pub fn warm(&self, frame_ends: &[u64]) {
-        let below = |end: &u64| self.word(end.wrapping_sub(self.word_size)).unwrap_or(0);
-        std::hint::black_box(frame_ends.iter().map(below).fold(0, |all, word| all ^ word));
+    /// Reads words of `SIZE` bytes from the copy alone, at aligned addresses without a tag.
+    pub fn reader<const SIZE: usize>(&self) -> impl Fn(u64) -> Option<u64> + Copy {
+        let (start, words) = (self.start, self.bytes.as_chunks::<SIZE>().0);
+        move |address| {
+            // The bits of a misalignment come in at the top.
+            let index = address.wrapping_sub(start).rotate_right(SIZE.ilog2());
+            let mut word = [0; 8];
+            word[..SIZE].copy_from_slice(words.get(usize::try_from(index).ok()?)?);
+            Some(u64::from_le_bytes(word))
+        }
     }
 
     #[inline]
@@ -245,7 +258,7 @@ impl<'a> Stack<'a> {
     }
 
     #[inline(always)]
-    pub fn word_of(&self, bytes: &[u8], offset: usize) -> Option<u64> {
+    fn word_of(&self, bytes: &[u8], offset: usize) -> Option<u64> {
         let rest = bytes.get(offset..)?;
         match self.word_size {
             8 => rest.first_chunk().copied().map(u64::from_le_bytes),

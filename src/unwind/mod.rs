@@ -28,6 +28,7 @@ use crate::formats::perfdata::{MetaInfo, Registers};
 use crate::process::AddressSpace;
 use crate::symbols::Libraries;
 use machine::{Frame, Stack};
+use shortcut::Shortcut;
 use sites::{SiteCache, Sites};
 
 pub use chain::{Chain, Ending, Gap};
@@ -57,6 +58,7 @@ pub struct Unwinder {
     pac_mask: Option<u64>,
     mode: Mode,
     cache: SiteCache,
+    shortcut: Shortcut,
     /// What the kernel found by the frame pointers of the next sample, from its pc on, if anything.
     /// Only that leads onto a stack that was not copied.
     pub by_kernel: Vec<u64>,
@@ -74,6 +76,7 @@ impl Unwinder {
             pac_mask,
             mode,
             cache: SiteCache::new(mode),
+            shortcut: Shortcut::default(),
             by_kernel: Vec::new(),
         }
     }
@@ -111,14 +114,17 @@ impl Unwinder {
         };
         let mut stack = Stack::new(arch, frame.sp(), stack);
         stack.other = (other_start, other);
-        // Most frames are where they were in the previous sample.
-        stack.warm(&chain.sps);
         chain.clear();
         let mut sites = Sites { cache: &mut self.cache, arch, space, libraries };
         match self.mode {
-            Mode::BestEffort => {
-                best_effort::walk(frame, &stack, &self.by_kernel, &mut sites, chain)
-            }
+            Mode::BestEffort => best_effort::walk(
+                &frame,
+                &stack,
+                &self.by_kernel,
+                &mut sites,
+                &mut self.shortcut,
+                chain,
+            ),
             Mode::CfiOnly => cfi_only::walk(frame, &stack, &mut sites, chain),
         }
     }

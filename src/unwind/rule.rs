@@ -34,22 +34,6 @@ pub struct Rule {
     pub is_signal_frame: bool,
 }
 
-/// What a [`Rule`] does to the pc, sp and fp, where that depends on no other register.
-#[derive(Clone, Copy)]
-pub enum Step {
-    /// The CFA is `size` above the sp or fp. Registers are saved in the `lowest` bytes below it, and the
-    /// slots count from the first of those.
-    Ordinary {
-        is_by_fp: bool,
-        size: i32,
-        lowest: u16,
-        return_slot: u16,
-        fp_slot: Option<u16>,
-    },
-    FirstFrame,
-    Other,
-}
-
 /// What to do about a register whose slot lies below the sampled stack pointer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Popped {
@@ -95,30 +79,6 @@ impl Rule {
     /// Where `register` is saved, from the CFA.
     pub fn slot(&self, register: Register) -> Option<i32> {
         self.saved.iter().find(|saved| saved.0 == register).map(|saved| saved.1)
-    }
-
-    pub fn as_step(&self, abi: &Abi) -> Step {
-        let Some(return_register) = self.return_register else { return Step::FirstFrame };
-        let ordinary = || {
-            let &Value::Register(base, size) = &self.cfa else { return None };
-            let is_below_cfa = |&(register, offset): &(Register, i32)| {
-                register != abi.sp && offset <= -i32::from(abi.arch.word_size())
-            };
-            let is_ordinary = self.is_plain()
-                && [abi.sp, abi.fp].contains(&base)
-                && self.saved.iter().all(is_below_cfa);
-            let lowest = self.saved.iter().map(|it| it.1).min().filter(|_| is_ordinary)?;
-            let lowest = u16::try_from(lowest.checked_neg()?).ok()?;
-            // Of two slots for a register, the later counts.
-            let slot = |register| {
-                let saved = self.saved.iter().rfind(|it| it.0 == register);
-                saved.map(|it| (it.1 + i32::from(lowest)) as u16)
-            };
-            let (size, return_slot, fp_slot) =
-                (size.try_into().ok()?, slot(return_register)?, slot(abi.fp));
-            Some(Step::Ordinary { is_by_fp: base == abi.fp, size, lowest, return_slot, fp_slot })
-        };
-        ordinary().unwrap_or(Step::Other)
     }
 
     /// Turns `frame` into its caller's, whose pc is 0 if there is none. Returns the address of the

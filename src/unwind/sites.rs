@@ -12,11 +12,11 @@ use super::exidx::Entry;
 use super::image::Image;
 use super::lookahead::{look_ahead, read_prologue};
 use super::machine::Abi;
-use super::rule::{Rule, Step, Value};
+use super::rule::{Rule, Value};
 use super::runtimes::{PYTHON_EVALUATOR, go_rule, jit_rule, python_trampoline_rule};
 use super::{Ending, Mode};
 use crate::base::arch::Arch;
-use crate::base::intern::{GOLDEN_RATIO, Interner, Memo, handle};
+use crate::base::intern::{GOLDEN_RATIO, Interner, handle};
 use crate::process::AddressSpace;
 use crate::symbols::{Libraries, LibraryId, Mapping};
 
@@ -81,8 +81,6 @@ pub struct SiteCache {
     /// The starts of the mappings that were seen to hold CPython's trampolines.
     python_trampolines: FxHashSet<u64>,
     rules: Interner<RuleId, Rule>,
-    /// By whether the process has 64 bits, as registers are numbered differently.
-    steps: [Memo<RuleId, Step>; 2],
     context: Context,
 }
 
@@ -101,7 +99,6 @@ impl SiteCache {
             jit_rules: FxHashMap::default(),
             python_trampolines: FxHashSet::default(),
             rules: Interner::default(),
-            steps: Default::default(),
             context: Context::new(),
         }
     }
@@ -130,12 +127,6 @@ impl Sites<'_> {
     #[inline]
     pub fn rule(&self, id: RuleId) -> &Rule {
         &self.cache.rules[id]
-    }
-
-    #[inline(always)]
-    pub fn step(&mut self, id: RuleId, abi: &Abi) -> Step {
-        let SiteCache { steps, rules, .. } = &mut *self.cache;
-        *steps[usize::from(abi.arch.word_size() == 8)].get(id, || rules[id].as_step(abi))
     }
 
     /// The image that contains `pc`, and `pc` as a virtual address in it.

@@ -26,7 +26,7 @@ static const unsigned ALLOWED[] = {
     SYS_sched_setaffinity, SYS_sched_yield, SYS_sendto, SYS_set_tid_address, SYS_setpriority,
     SYS_setsockopt, SYS_sigaltstack, SYS_signalfd4, SYS_socket, SYS_socketpair, SYS_sysinfo, SYS_tgkill,
     SYS_fchownat, SYS_getcpu, SYS_linkat, SYS_setpgid, SYS_tkill, SYS_uname,
-    SYS_unlinkat, SYS_wait4, SYS_write, SYS_writev,
+    SYS_unlinkat, SYS_wait4, SYS_write, SYS_writev, SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait,
 #ifdef __arm__
     SYS__llseek, SYS_access, SYS_dup2, SYS_fchown32, SYS_fcntl64, SYS_fork, SYS_fstat64, SYS_fstatat64,
     SYS_ftruncate64, SYS_geteuid32, SYS_getuid32, SYS_lstat64, SYS_mkdir, SYS_mmap2, SYS_open, SYS_pipe,

@@ -1,6 +1,6 @@
 // `first` (a quarter of the time) and `second` reach the same frames, whose callers lie beyond any
-// copy of the stack. Each has its own leaf, so that a wrong caller shows in a single stack.
-// Arguments: wide|deep|lopsided|heap, the number of rounds, and the number of threads.
+// copy of the stack unless it is flat. Each has its own leaf, so that a wrong caller shows in a single stack.
+// Arguments: wide|deep|lopsided|heap|flat, the number of rounds, and the number of threads.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,7 +49,7 @@ KEPT void deep(void (*leaf)(long), long us, int depth, long on_the_way) {
 KEPT void descend(void (*leaf)(long), long us) {
     if (shape[0] == 'w' || shape[0] == 'h') wide(leaf, us);
     else if (shape[0] == 'l' && leaf == leaf_of_first) deep(leaf, 0, 200, us / 200);
-    else deep(leaf, us, 200, 0);
+    else deep(leaf, us, shape[0] == 'f' ? 10 : 200, 0);
     sink++;
 }
 

@@ -1,29 +1,33 @@
 //! Shared bytes, mapped or owned, and a checked little-endian cursor over them.
 
+mod buffer;
 mod mapping;
 
 use std::fmt;
 use std::fs::File;
 use std::io;
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 use std::path::Path;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
+pub use buffer::Buffer;
 pub use mapping::{check_len, check_mappings, guard_mappings};
 
 /// A cheaply cloned view of immutable bytes.
 #[derive(Clone)]
 pub struct Bytes {
-    owner: Arc<Owner>,
-    range: Range<usize>,
-}
-
-enum Owner {
-    Mapped(memmap2::Mmap),
-    Owned(Vec<u8>),
+    owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    /// Some of the owner's bytes, so that reading them need not go through it.
+    view: NonNull<[u8]>,
 }
 
 impl Bytes {
+    /// `owner` is a mapping or a vector, whose bytes stay where they are for as long as it lives.
+    fn of(owner: Arc<dyn AsRef<[u8]> + Send + Sync>) -> Bytes {
+        Bytes { view: NonNull::from((*owner).as_ref()), owner }
+    }
+
     /// Maps a whole file. Anything but a regular file is refused, so that a path taken from a
     /// recording cannot make us wait on a FIFO or a device.
     pub fn map_file(path: &Path) -> io::Result<Bytes> {
@@ -43,15 +47,13 @@ impl Bytes {
         if len == 0 {
             return Ok(Bytes::default());
         }
-        let map = mapping::map(file, offset, len)?;
-        Ok(Bytes { owner: Arc::new(Owner::Mapped(map)), range: 0..len })
+        Ok(Bytes::of(Arc::new(mapping::map(file, offset, len)?)))
     }
 
     /// The `len` bytes at `offset`, if they are all there.
     pub fn part(&self, offset: u64, len: u64) -> Option<Bytes> {
         let end = offset.checked_add(len).filter(|&end| end <= self.len() as u64)?;
-        let range = self.range.start + offset as usize..self.range.start + end as usize;
-        Some(Bytes { owner: self.owner.clone(), range })
+        Some(Bytes { owner: self.owner.clone(), view: self[offset as usize..end as usize].into() })
     }
 }
 
@@ -63,7 +65,7 @@ impl Default for Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes { range: 0..bytes.len(), owner: Arc::new(Owner::Owned(bytes)) }
+        Bytes::of(Arc::new(bytes))
     }
 }
 
@@ -72,10 +74,8 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &*self.owner {
-            Owner::Mapped(map) => &map[self.range.clone()],
-            Owner::Owned(bytes) => &bytes[self.range.clone()],
-        }
+        // SAFETY: the owner lives for as long as `self` does, and nothing changes it.
+        unsafe { self.view.as_ref() }
     }
 }
 
@@ -85,10 +85,14 @@ impl fmt::Debug for Bytes {
     }
 }
 
+// SAFETY: the view is only read, and its owner may be sent and shared.
+unsafe impl Send for Bytes {}
+// SAFETY: likewise.
+unsafe impl Sync for Bytes {}
 // SAFETY: the bytes lie in a mapping or a heap block that the `Arc` keeps alive and that nothing
 // changes, so moving a `Bytes` does not move them.
 unsafe impl gimli::StableDeref for Bytes {}
-// SAFETY: a clone shares the same `Arc` and range.
+// SAFETY: a clone shares the same `Arc` and view.
 unsafe impl gimli::CloneStableDeref for Bytes {}
 
 /// The data ended before a field that it should hold.
@@ -129,6 +133,12 @@ impl<'a> Words<'a> {
         self.0.iter().copied().map(u64::from_le_bytes)
     }
 
+    #[inline]
+    pub fn split_at(self, index: usize) -> (Words<'a>, Words<'a>) {
+        let (first, rest) = self.0.split_at(index);
+        (Words(first), Words(rest))
+    }
+
     pub fn as_bytes(self) -> &'a [u8] {
         self.0.as_flattened()
     }
@@ -143,6 +153,7 @@ impl<'a> Cursor<'a> {
         self.0.is_empty()
     }
 
+    #[inline(always)]
     pub fn take(&mut self, len: u64) -> Result<&'a [u8], Truncated> {
         let len = usize::try_from(len).map_err(|_| Truncated)?;
         let (taken, rest) = self.0.split_at_checked(len).ok_or(Truncated)?;
@@ -150,6 +161,7 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
+    #[inline(always)]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Truncated> {
         let (taken, rest) = self.0.split_first_chunk().ok_or(Truncated)?;
         self.0 = rest;
@@ -160,29 +172,35 @@ impl<'a> Cursor<'a> {
         self.array().map(u8::from_le_bytes)
     }
 
+    #[inline(always)]
     pub fn u16(&mut self) -> Result<u16, Truncated> {
         self.array().map(u16::from_le_bytes)
     }
 
+    #[inline(always)]
     pub fn u32(&mut self) -> Result<u32, Truncated> {
         self.array().map(u32::from_le_bytes)
     }
 
+    #[inline(always)]
     pub fn u64(&mut self) -> Result<u64, Truncated> {
         self.array().map(u64::from_le_bytes)
     }
 
+    #[inline(always)]
     pub fn words(&mut self, count: u64) -> Result<Words<'a>, Truncated> {
         self.take(count.checked_mul(8).ok_or(Truncated)?).map(Words::new)
     }
 
     /// Bytes that a 32-bit length precedes.
+    #[inline(always)]
     pub fn sized32(&mut self) -> Result<&'a [u8], Truncated> {
         let len = self.u32()?;
         self.take(len.into())
     }
 
     /// Bytes that a 64-bit length precedes.
+    #[inline(always)]
     pub fn sized64(&mut self) -> Result<&'a [u8], Truncated> {
         let len = self.u64()?;
         self.take(len)

@@ -6,30 +6,23 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::thread::{Builder, JoinHandle};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 
 use super::Buffers;
-use super::batches::{self, BATCH_SIZE, BufferPool, BufferReturn};
-use super::periods::{self, Periods};
-use super::queue::{Pressure, Queue, RecordFilter};
-use crate::base::bytes::{Put, Words};
+use super::batches::{self, BufferReturn};
+use super::periods::Periods;
+use super::queue::{Pressure, RecordFilter};
+use super::ring_reader::{Channels, RingReader};
+use super::ring_sizes::{Remedies, is_high_rate, map_rings};
 use crate::collect::{EventSet, OpenEvent};
-use crate::formats::perfdata::{
-    Attr, AttrFlags, RawRecord, RecordHeader, Sample, SampleType, TimeConv, encode, kind,
-};
-use crate::sys::{PerfFd, Ring, system, wait_readable};
+use crate::formats::perfdata::{Attr, TimeConv};
+use crate::sys::android::Android;
+use crate::sys::{PerfFd, Ring, system};
 
-/// The longest that a record waits in a ring that fills slowly.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
-
-/// Shorter with stacks, since live-stack snapshots begin only once a cut chain has arrived.
-const LONGEST_WAIT_FOR_STACKS: Duration = Duration::from_millis(20);
-
-/// The rings of a trace cannot be waited on, so they are read this often.
-const LONGEST_WAIT_FOR_TRACE: Duration = Duration::from_millis(10);
+/// Enough for a fifth of a second in which none gets a second turn.
+const STANDBYS: usize = 32;
 
 /// The event that traces instructions, and the size of its buffer on each CPU.
 #[derive(Clone, Copy)]
@@ -53,6 +46,7 @@ pub struct Drain {
     /// For the times in that trace.
     pub time_conv: Option<TimeConv>,
     pages: usize,
+    pub remedies: Remedies,
     periods: Option<Periods>,
     owners: BTreeMap<u32, Arc<PerfFd>>,
     new_rings: Sender<Ring>,
@@ -92,37 +86,35 @@ impl Drain {
                 None => error,
             })?;
         let time_conv = trace.and(rings.first()).and_then(Ring::time_conv);
-        let owners = cpus.into_iter().zip(rings.iter().map(Ring::owner)).collect();
+        let owners: BTreeMap<_, _> = cpus.into_iter().zip(rings.iter().map(Ring::owner)).collect();
 
         let ((commands, to_thread), (from_thread, notices)) = (io::pipe()?, io::pipe()?);
         let ((new_rings, ring_inbox), (batch_outbox, batches)) = (mpsc::channel(), mpsc::channel());
+        rings.into_iter().for_each(|ring| _ = new_rings.send(ring));
         let (returns, spares) = batches::pool();
         if is_high_rate(attr) {
             returns.prefault(buffers.queue_size / 2);
         }
         let pressure = Arc::<Pressure>::default();
-        let worker = Worker {
-            attr: *attr,
-            buffers,
-            filter,
-            periods: periods.clone(),
-            fronts: vec![None; rings.len()],
-            may_have_lost: vec![false; rings.len()],
-            rings,
-            batch: Vec::new(),
-            batch_outbox,
-            spares,
+        let channels = Channels {
+            commands,
+            new_rings: ring_inbox,
             notices,
+            batches: batch_outbox,
+            spares,
             pressure: pressure.clone(),
         };
-        let thread = std::thread::Builder::new()
-            .name("drain".into())
-            .spawn(|| worker.run(commands, ring_inbox))?;
+        let reader = RingReader::new(*attr, buffers, filter, periods.clone(), channels);
+        // On Android, even an app may. Without stacks, a ring lasts for seconds.
+        let has_priority = system::may_raise_priority() || Android::is_present();
+        let standbys = if has_priority || attr.sample_stack_user == 0 { 0 } else { STANDBYS };
+        let thread = Builder::new().name("drain".into()).spawn(move || reader.run(standbys))?;
         let mut drain = Drain {
             attr: *attr,
             trace,
             time_conv,
             pages,
+            remedies: Remedies::of(attr, pages, owners.len()),
             periods,
             owners,
             new_rings,
@@ -192,219 +184,5 @@ impl AsFd for Drain {
     /// Is readable when [`Drain::receive`] would not wait.
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.from_thread.as_fd()
-    }
-}
-
-/// Whether stack copies may come so fast that a moment's delay fills a ring.
-pub fn is_high_rate(attr: &Attr) -> bool {
-    attr.sample_stack_user > 0 && attr.has(AttrFlags::FREQ) && attr.sample_period >= 10_000
-}
-
-/// Maps rings of the wanted size, or the largest that the limit on locked memory allows.
-fn map_rings(
-    cpus: &[u32],
-    attr: &Attr,
-    wanted: Option<usize>,
-    map: &dyn Fn(u32, usize) -> io::Result<Ring>,
-) -> Result<(Vec<Ring>, usize)> {
-    const FIX: &str = "raise `ulimit -l`, or run `sysctl kernel.perf_event_mlock_kb=65536` as root";
-    let has_stacks = attr.sample_type.contains(SampleType::STACK_USER);
-    // A sample occupies the whole stack copy in the ring, however little of it is valid.
-    let size = match (has_stacks, attr.sample_type.contains(SampleType::RAW)) {
-        (true, _) if cpus.len() <= 2 => 16 << 20,
-        (true, _) if cpus.len() <= 4 => 8 << 20,
-        (true, _) | (_, true) => 4 << 20,
-        _ => 1 << 20,
-    };
-    let largest_record = attr.sample_stack_user as usize + 1024;
-    let first = wanted.unwrap_or(size / system::page_size());
-    let fewest = (largest_record + 1).div_ceil(system::page_size()).next_power_of_two();
-    if first < fewest {
-        bail!(
-            "-m {first} is too small for one sample; give at least {fewest}, or copy less stack with --call-graph dwarf,8192"
-        );
-    }
-    let mut pages = first;
-    loop {
-        match cpus.iter().map(|&cpu| map(cpu, pages)).collect() {
-            Ok(rings) => {
-                let is_cramped = pages * system::page_size() < 16 * largest_record;
-                if pages < first && (wanted.is_some() || is_cramped) {
-                    log::info!(
-                        "Using rings of {pages} pages, not {first}, for want of locked memory. If samples are lost, {FIX}."
-                    );
-                }
-                return Ok((rings, pages));
-            }
-            Err(error)
-                if !matches!(
-                    error.kind(),
-                    io::ErrorKind::PermissionDenied | io::ErrorKind::OutOfMemory
-                ) =>
-            {
-                return Err(error).context("cannot map the kernel's rings");
-            }
-            Err(_) if pages > fewest => pages /= 2,
-            Err(_) => bail!(
-                "too little memory may be locked for a ring of {pages} pages on each CPU; {FIX}"
-            ),
-        }
-    }
-}
-
-struct Worker {
-    attr: Attr,
-    buffers: Buffers,
-    filter: Option<Box<dyn RecordFilter>>,
-    periods: Option<Periods>,
-    rings: Vec<Ring>,
-    /// The time of each ring's oldest record, if it is known to have one.
-    fronts: Vec<Option<u64>>,
-    may_have_lost: Vec<bool>,
-    batch: Vec<u8>,
-    batch_outbox: Sender<Vec<u8>>,
-    spares: BufferPool,
-    notices: PipeWriter,
-    pressure: Arc<Pressure>,
-}
-
-impl Worker {
-    fn run(mut self, mut commands: PipeReader, new_rings: Receiver<Ring>) -> io::Result<()> {
-        // Heap probes fire on every call, and a burst of those fills a ring within one time slice.
-        if self.filter.is_none() || system::set_realtime_priority(1).is_err() {
-            system::raise_priority();
-        }
-        crate::sys::set_nonblocking(self.notices.as_fd())?;
-        loop {
-            let fds: Vec<_> = std::iter::once(commands.as_fd())
-                .chain(self.rings.iter().filter(|ring| !ring.has_trace()).map(Ring::as_fd))
-                .collect();
-            let has_trace = self.rings.iter().any(Ring::has_trace);
-            let timeout = match has_trace {
-                true => LONGEST_WAIT_FOR_TRACE,
-                false if self.attr.sample_stack_user > 0 && self.filter.is_none() => {
-                    LONGEST_WAIT_FOR_STACKS
-                }
-                false => LONGEST_WAIT,
-            };
-            let is_last = wait_readable(&fds, Some(timeout))?[0] && commands.read(&mut [0])? == 0;
-            self.rings.extend(new_rings.try_iter());
-            self.fronts.resize(self.rings.len(), None);
-            self.may_have_lost.resize(self.rings.len(), false);
-            self.empty_rings(|_| true);
-            if is_last {
-                break;
-            }
-        }
-        for (ring, _) in
-            self.rings.iter().zip(&self.may_have_lost).filter(|(_, may_have_lost)| **may_have_lost)
-        {
-            ring.provoke_record()
-                .unwrap_or_else(|error| log::debug!("cannot ask a ring for its losses: {error}"));
-        }
-        self.empty_rings(|header| header.kind == kind::LOST);
-        Ok(())
-    }
-
-    fn empty_rings(&mut self, is_wanted: impl Fn(RecordHeader) -> bool) {
-        while let Some(index) = self.oldest_ring() {
-            self.may_have_lost[index] |= self.rings[index].is_nearly_full();
-            if self.rings[index].is_half_full() {
-                self.pressure.has_backlog.store(true, Relaxed);
-            }
-            self.take(index, &is_wanted);
-            if self.batch.len() >= BATCH_SIZE.min(self.buffers.queue_size / 8) {
-                self.send();
-            }
-        }
-        self.pressure.has_backlog.store(false, Relaxed);
-        self.send();
-    }
-
-    /// The ring with the oldest record. An earlier record may just have arrived on another CPU, so
-    /// after finding any record, recheck the empty rings until a whole pass finds nothing new.
-    fn oldest_ring(&mut self) -> Option<usize> {
-        let mut has_news = true;
-        while std::mem::take(&mut has_news) {
-            for (ring, front) in
-                self.rings.iter_mut().zip(&mut self.fronts).filter(|(_, front)| front.is_none())
-            {
-                *front = ring
-                    .front()
-                    .map(|(header, bytes)| RawRecord::alone(header, bytes, &self.attr).time());
-                has_news |= front.is_some();
-            }
-        }
-        self.fronts
-            .iter()
-            .enumerate()
-            .filter_map(|(index, time)| Some(((*time)?, index)))
-            .min()
-            .map(|(_, index)| index)
-    }
-
-    /// Moves a ring's oldest record to the batch. Only samples are ever dropped, as later ones need
-    /// the other records.
-    fn take(&mut self, index: usize, is_wanted: impl Fn(RecordHeader) -> bool) {
-        let time = self.fronts[index].take().unwrap_or(0);
-        let Some((header, bytes)) = self.rings[index].front() else { return };
-        let mut queue = Queue {
-            batch: &mut self.batch,
-            pressure: &self.pressure,
-            buffers: &self.buffers,
-            time,
-        };
-        let sample = || Sample::parse(&self.attr, header.misc, &bytes[RecordHeader::SIZE..]).ok();
-        let periods = self.periods.as_ref().filter(|_| header.kind == kind::SAMPLE);
-        match (&mut self.filter, periods.and_then(|it| it.missing_from(bytes))) {
-            _ if !is_wanted(header) => {}
-            (_, Some(period)) => periods::append(&mut queue, &self.attr, header, bytes, period),
-            (Some(filter), _) => {
-                filter.take(RawRecord::alone(header, bytes, &self.attr), &mut queue)
-            }
-            (None, _) => match (header.kind == kind::SAMPLE).then(sample).flatten() {
-                Some(Sample { stack, .. }) => {
-                    if let Some(kept) =
-                        queue.admit(bytes.len() - stack.bytes.len(), stack.valid().len())
-                    {
-                        encode::append_with_less_stack(queue.batch, header, bytes, stack, kept);
-                    }
-                }
-                None => {
-                    queue.batch.extend_from_slice(bytes);
-                    let room = queue.room();
-                    self.follow_trace(index, header, room);
-                }
-            },
-        }
-        self.rings[index].pop(header);
-    }
-
-    /// If the batch ends with an `aux` record, appends its trace, given the `room`.
-    fn follow_trace(&mut self, index: usize, header: RecordHeader, room: usize) {
-        let ring = &mut self.rings[index];
-        if header.kind == kind::AUX {
-            let fields = Words::new(&self.batch[self.batch.len() - header.size as usize..]);
-            let [offset, size] = [1, 2].map(|field| fields.get(field).unwrap_or(0));
-            let parts =
-                ring.trace(offset, size).filter(|_| size <= room as u64).unwrap_or_default();
-            self.batch.put_u64(parts.iter().map(|part| part.len() as u64).sum());
-            parts.iter().for_each(|part| self.batch.extend_from_slice(part));
-            ring.release_trace(offset.saturating_add(size));
-        } else if header.kind == kind::LOST && ring.has_trace() {
-            // The data of a lost AUX record would otherwise never be released.
-            ring.release_trace(u64::MAX);
-        }
-    }
-
-    fn send(&mut self) {
-        if self.batch.is_empty() {
-            return;
-        }
-        let next = self.spares.take();
-        self.pressure.queued_bytes.fetch_add(self.batch.len(), Relaxed);
-        // These fail only if the main thread has given up, or is 65,536 batches behind.
-        let _ = self.batch_outbox.send(std::mem::replace(&mut self.batch, next));
-        let _ = self.notices.write(&[0]);
     }
 }

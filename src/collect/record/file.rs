@@ -231,6 +231,7 @@ impl RecordFile {
         let Preprocessor { mut store, tracer, .. } = preprocessor;
         tracer.map_or(Ok(()), |tracer| tracer.finish(&store, &mut self.features))?;
         // Should the disk fill in the last step, the file still has every sample and its name.
+        store.wait_for_kernel_symbols();
         store.checkpoint(summary.as_features())?;
         store.describe_binaries(&mut self.features);
         store.sink.finish(&self.all_features(&summary))?;

@@ -10,6 +10,7 @@ use crate::base::build_id::BuildId;
 use crate::base::text;
 use crate::collect::Event;
 use crate::formats::perfdata::AttrFlags;
+use crate::symbols::binary::{SymbolTable, read_kallsyms};
 use crate::symbols::{KERNEL_PATH, module_build_id, running_kernel_build_id};
 use crate::sys::android::Android;
 use crate::sys::{Setting, sysctl, system};
@@ -41,15 +42,26 @@ pub fn must_be_hidden(events: &[&Event]) -> bool {
     is_excluded
 }
 
-/// The text of `/proc/kallsyms`.
-pub fn symbols() -> Vec<u8> {
+/// Has `read` take `/proc/kallsyms`, if we may.
+fn with_kallsyms<T: Default>(read: impl FnOnce(BufReader<File>) -> T) -> T {
     if Android::hides_kernel() {
-        return Vec::new();
+        return T::default();
     }
     let _revealed = reveal_addresses();
-    let mut list = Vec::new();
-    let _ = File::open("/proc/kallsyms").and_then(|mut file| file.read_to_end(&mut list));
-    list
+    File::open("/proc/kallsyms").map(BufReader::new).map(read).unwrap_or_default()
+}
+
+/// The text of `/proc/kallsyms`.
+pub fn symbols() -> Vec<u8> {
+    with_kallsyms(|mut file| {
+        let mut list = Vec::new();
+        let _ = file.read_to_end(&mut list);
+        list
+    })
+}
+
+pub fn symbol_table() -> SymbolTable {
+    with_kallsyms(read_kallsyms)
 }
 
 /// The regions in the order in which to map them, and whether we may see their addresses.

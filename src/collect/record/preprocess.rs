@@ -23,6 +23,7 @@ pub struct Preprocessor {
     pub store: Store,
     /// The layout of the kernel's records.
     attr: Attr,
+    has_filters: bool,
     filter: SampleFilter,
     uids: Selection<u32>,
     uid_verdicts: FxHashMap<u32, bool>,
@@ -31,6 +32,8 @@ pub struct Preprocessor {
     pub tracer: Option<Tracer>,
     /// The processes whose mappings are all in the records so far.
     described: FxHashSet<u32>,
+    /// The process and thread of the last sample, if no other record has come since.
+    last_described: Option<(u32, u32)>,
     /// The trailer for synthesized records: the first event's id, and the latest time.
     trailer: SampleId,
     /// Synthesized waits that are held back until the records reach their time, oldest first.
@@ -53,6 +56,7 @@ impl Preprocessor {
         Preprocessor {
             store,
             attr,
+            has_filters: !filter.is_everything() || !uids.is_everything(),
             filter,
             uids,
             uid_verdicts: FxHashMap::default(),
@@ -60,6 +64,7 @@ impl Preprocessor {
             art: Art::default(),
             tracer: None,
             described: FxHashSet::default(),
+            last_described: None,
             trailer: SampleId { id: first_id, ..SampleId::default() },
             waits: VecDeque::new(),
             switched_threads: FxHashMap::default(),
@@ -82,11 +87,11 @@ impl Preprocessor {
         self.art.mark_stale();
         self.store.read_jit_logs();
         self.binaries.forget_overwritten(self.store.libraries());
+        let attr = self.attr;
         while let Ok(header) = RecordHeader::parse(batch)
             && !self.store.is_full()
         {
             let (bytes, rest) = batch.split_at(header.size as usize);
-            let attr = self.attr;
             let (raw, mut rest) = (RawRecord::alone(header, bytes, &attr), Cursor(rest));
             match header.kind {
                 kind::AUX => self.take_trace(&raw, rest.sized64()?)?,
@@ -115,7 +120,6 @@ impl Preprocessor {
     }
 
     /// Stores the waits that began by `time`.
-    #[inline]
     pub fn flush_waits(&mut self, time: u64) -> Result<()> {
         while self.waits.front().is_some_and(|wait| wait.time <= time)
             && let Some(wait) = self.waits.pop_front()
@@ -143,13 +147,42 @@ impl Preprocessor {
         RawRecord::all(records, &attr).try_for_each(|raw| self.take(raw))
     }
 
+    #[inline(always)]
     pub fn take(&mut self, raw: RawRecord) -> Result<()> {
+        if raw.header.kind != kind::SAMPLE {
+            return self.take_other(raw);
+        }
+        // Only inlined code sees this, so the fields that it does not read cost nothing.
+        let sample = raw.sample()?;
+        let Sample { pid, tid, time, .. } = sample;
+        self.advance_to(time)?;
+        if self.last_described != Some((pid, tid)) {
+            self.describe_thread(pid, tid)?;
+            self.last_described = Some((pid, tid));
+        }
+        if self.has_filters && !self.admits(&raw)? {
+            return Ok(());
+        }
+        if !self.art.is_empty() {
+            self.map_java_code(pid, time)?;
+        }
+        self.store.add_sample(&raw, &sample)
+    }
+
+    #[inline(always)]
+    fn advance_to(&mut self, time: u64) -> Result<()> {
+        if !self.waits.is_empty() {
+            self.flush_waits(time)?;
+        }
+        self.trailer.time = self.trailer.time.max(time);
+        Ok(())
+    }
+
+    fn take_other(&mut self, raw: RawRecord) -> Result<()> {
         let record = raw.parse()?;
-        self.flush_waits(raw.time())?;
-        self.trailer.time = self.trailer.time.max(raw.time());
+        self.advance_to(raw.time())?;
+        self.last_described = None;
         match record {
-            Record::Sample(ref sample) if !self.admits(sample)? => return Ok(()),
-            Record::Sample(ref sample) => self.map_java_code(sample)?,
             Record::Extension(Extension::Section(it))
                 if !self.admits_thread(&Sample::at(it.pid, it.tid, it.end)) =>
             {
@@ -211,23 +244,25 @@ impl Preprocessor {
 
     /// Stores what it takes to unwind and name `sample`.
     pub fn prepare_for(&mut self, sample: &Sample) -> Result<()> {
-        self.describe_thread(sample)?;
-        self.map_java_code(sample)
+        self.describe_thread(sample.pid, sample.tid)?;
+        self.map_java_code(sample.pid, sample.time)
     }
 
-    fn admits(&mut self, sample: &Sample) -> Result<bool> {
-        self.describe_thread(sample)?;
-        Ok(self.admits_thread(sample))
-    }
-
-    fn describe_thread(&mut self, sample: &Sample) -> Result<()> {
-        self.describe(sample.pid)?;
-        if self.store.processes().find(sample.tid).is_none()
-            && let Some(name) = procfs::comm(sample.tid)
+    fn describe_thread(&mut self, pid: u32, tid: u32) -> Result<()> {
+        if !self.described.contains(&pid) {
+            self.describe(pid)?;
+        }
+        if self.store.processes().find(tid).is_none()
+            && let Some(name) = procfs::comm(tid)
         {
-            self.name(sample.pid, sample.tid, &name)?;
+            self.name(pid, tid, &name)?;
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn admits(&mut self, raw: &RawRecord) -> Result<bool> {
+        Ok(self.admits_thread(&raw.sample()?))
     }
 
     fn admits_thread(&mut self, sample: &Sample) -> bool {
@@ -235,7 +270,7 @@ impl Preprocessor {
             && self.filter.admits(sample, self.store.processes())
     }
 
-    fn map_java_code(&mut self, &Sample { pid, time, .. }: &Sample) -> Result<()> {
+    fn map_java_code(&mut self, pid: u32, time: u64) -> Result<()> {
         let known_time = self.attr.is_monotonic().then_some(time);
         let new_mappings = self.art.new_mappings(pid, known_time, self.store.libraries());
         for Region { start, end, offset: file_offset, prot, path } in new_mappings {
@@ -371,6 +406,7 @@ impl Preprocessor {
 
     /// Notes that the events were off for a while, in which anything may have been mapped.
     pub fn forget_mappings(&mut self) {
+        self.last_described = None;
         self.described.clear();
     }
 

@@ -58,13 +58,14 @@ impl Queue<'_> {
         self.buffers.queue_size
     }
 
+    #[inline]
     pub fn room(&self) -> usize {
         self.size().saturating_sub(self.pressure.queued_bytes() + self.batch.len())
     }
 
     /// How much of its `stack` a sample with `fixed` other bytes may keep, if it is kept. When the
     /// queue runs low, stacks are cut and then samples dropped.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&self, fixed: usize, stack: usize) -> Option<usize> {
         let room = self.room();
         let is_cut =

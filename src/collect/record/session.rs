@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::control::{Command, Commands};
-use super::drain::{Drain, TraceBuffer, is_high_rate};
+use super::drain::{Drain, TraceBuffer};
 use super::file::RecordFile;
 use super::preprocess::Preprocessor;
+use super::ring_sizes::is_high_rate;
 use super::sideband::Sideband;
 use super::sink::{Destination, View};
 use super::summary::Summary;
@@ -401,7 +402,8 @@ impl Session {
             log::warn!("No section was called '{name}', which --dump-when names.");
         }
         let path = self.file.as_ref().map(|file| file.path().to_owned()).unwrap_or_default();
-        let summary = self.dump(&path, end, stopped_by)?;
+        let summary =
+            Summary { remedies: self.drain.remedies, ..self.dump(&path, end, stopped_by)? };
         summary.log();
         summary.advise();
         self.preprocessor.store.advise_on_jits();

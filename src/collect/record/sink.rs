@@ -80,6 +80,7 @@ impl Sink {
     }
 
     /// A view needs only samples, which come through [`Live::take`].
+    #[inline(always)]
     pub fn record(&mut self, record: &[u8]) -> io::Result<()> {
         match self {
             Sink::File(writer) => return writer.record(record),

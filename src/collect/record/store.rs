@@ -7,8 +7,7 @@ use anyhow::Result;
 
 use super::chains::{self, UserChains};
 use super::jits::Jits;
-use super::kernel;
-use super::last_chain::LastChain;
+use super::kernel_symbols::KernelSymbols;
 use super::sink::{Sink, View};
 use super::used_symbols::UsedSymbols;
 use crate::base::arch::Arch;
@@ -19,7 +18,7 @@ use crate::formats::perfdata::{
     encode,
 };
 use crate::process::Processes;
-use crate::profile::{FrameId, Resolver, Side};
+use crate::profile::{FrameId, LastChains, Resolver, Side};
 use crate::symbols::{Libraries, LibraryId};
 
 /// What is done to a sample's chain before it is written.
@@ -60,11 +59,10 @@ pub struct Store {
     size_limit: u64,
     resolver: Resolver,
     used_symbols: UsedSymbols,
-    /// Whether `/proc/kallsyms` is yet to be read.
-    awaits_kernel_symbols: bool,
+    kernel_symbols: KernelSymbols,
     embedded_libraries: BTreeSet<LibraryId>,
     chain: Vec<u64>,
-    last_noted: LastChain,
+    last_noted: LastChains<()>,
     frames: Vec<FrameId>,
     record: Vec<u8>,
 }
@@ -89,11 +87,11 @@ impl Store {
             chains: 0,
             size_limit: size_limit.unwrap_or(u64::MAX),
             resolver,
-            awaits_kernel_symbols: true,
+            kernel_symbols: KernelSymbols::new(used_symbols.keep_symbols),
             used_symbols,
             embedded_libraries: BTreeSet::new(),
             chain: Vec::new(),
-            last_noted: LastChain::default(),
+            last_noted: LastChains::default(),
             frames: Vec::new(),
             record: Vec::new(),
         }
@@ -126,6 +124,7 @@ impl Store {
         }
     }
 
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.sink.writer().is_some_and(|writer| writer.data_size() > self.size_limit)
     }
@@ -197,7 +196,7 @@ impl Store {
     pub fn restart(&mut self, writer: Writer) {
         self.resolver.processes.restart();
         self.used_symbols.jits.prepare_second_pass(&mut self.resolver.libraries);
-        self.last_noted = LastChain::default();
+        self.last_noted = LastChains::default();
         (self.samples, self.chains, self.size_limit) = (0, 0, u64::MAX);
         self.sink = Sink::File(writer);
     }
@@ -205,7 +204,7 @@ impl Store {
     /// Writes `raw`, whose parsed form is `record`.
     pub fn add(&mut self, raw: &RawRecord, record: &Record) -> Result<()> {
         match record {
-            Record::Sample(sample) => return self.add_sample(raw, *sample),
+            Record::Sample(sample) => return self.add_sample(raw, sample),
             // A thread's last trace comes after its end.
             Record::Exit(_) if self.is_tracing => return Ok(self.sink.record(raw.bytes)?),
             Record::Exit(task) => self.forget_stack(task.tid),
@@ -275,7 +274,28 @@ impl Store {
         Ok(self.sink.record(&self.record)?)
     }
 
-    fn add_sample(&mut self, raw: &RawRecord, mut sample: Sample) -> Result<()> {
+    /// Writes `raw`, whose parsed form is `sample`.
+    #[inline(always)]
+    pub fn add_sample(&mut self, raw: &RawRecord, sample: &Sample) -> Result<()> {
+        let has_callers = SampleType::CALLCHAIN | SampleType::BRANCH_STACK;
+        if raw.attr.sample_type.intersects(has_callers) || self.sink.is_live() {
+            return self.add_with_chain(raw);
+        }
+        let (&Sample { pid, tid, time, ip, .. }, in_kernel) = (sample, sample.mode.is_kernel());
+        self.resolver.processes.thread(pid, tid);
+        self.resolver.map_jit_code(pid, time);
+        if in_kernel && self.chain_options.hide_kernel {
+            return Ok(());
+        }
+        self.note_address((pid, time), self.resolver.versions(pid), (ip, in_kernel), true);
+        (self.samples, self.chains) = (self.samples + 1, self.chains + 1);
+        Ok(self.sink.record(raw.bytes)?)
+    }
+
+    /// Parses the sample again, so that its caller need not keep all its fields.
+    #[inline(never)]
+    fn add_with_chain(&mut self, raw: &RawRecord) -> Result<()> {
+        let mut sample = raw.sample()?;
         if !self.make_chain(&mut sample) {
             return Ok(());
         }
@@ -302,47 +322,67 @@ impl Store {
         Ok(self.sink.record(&self.record)?)
     }
 
-    /// Reads `/proc/kallsyms`, once. The kernel takes tenths of a second to write it.
+    /// Reads `/proc/kallsyms`, once.
     pub fn read_kernel_symbols(&mut self) {
-        if std::mem::take(&mut self.awaits_kernel_symbols) {
-            let list = if self.used_symbols.keep_symbols { kernel::symbols() } else { Vec::new() };
-            self.resolver.apply(&Record::KernelSymbols(&list));
-        }
+        self.kernel_symbols.load(&mut self.resolver);
+    }
+
+    /// Likewise, if an address needs them.
+    pub fn wait_for_kernel_symbols(&mut self) {
+        self.kernel_symbols.catch_up(true, &mut self.resolver);
     }
 
     fn note_used_symbols(&mut self, sample: &Sample) {
-        if sample.mode.is_kernel() || sample.branches().len() > 0 {
+        let (pid, is_live, chain) =
+            (sample.pid, self.sink.is_live(), std::mem::take(&mut self.chain));
+        if is_live && sample.mode.is_kernel() || sample.branches().len() > 0 {
             self.read_kernel_symbols();
         }
         // A view needs every frame, and so does a failure's record. `used_symbols` needs each only once.
-        let chain = if !self.sink.is_live() && self.record.is_empty() {
-            self.last_noted.replace(self.resolver.versions(sample.pid), &self.chain)
-        } else {
-            &self.chain
-        };
-        let addresses = || sample.frames_along(chain.iter().copied());
+        let (versions, mut new) = (self.resolver.versions(pid), &chain[..]);
+        if !is_live && self.record.is_empty() {
+            let known = self.last_noted.shared_with(sample.tid, versions, chain.iter().copied());
+            new = &chain[..chain.len() - known.len()];
+            known.extend(new.iter().rev().map(|&address| (address, ())));
+        }
         self.frames.clear();
-        self.resolver.extend(&mut self.frames, sample.pid, addresses());
-        let (libraries, is_live) = (&self.resolver.libraries, self.sink.is_live());
-        let jit_library = libraries.jit_code(sample.pid).map(|it| it.0);
-        for (depth, (&frame, (address, in_kernel))) in
-            self.frames.iter().zip(addresses()).enumerate()
-        {
-            let library = self.resolver.origin(frame).mapped;
-            let is_in_no_file = matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS)
-                || Some(library) == jit_library
-                // The memory may have been reused since a view was given its name.
-                || is_live && libraries[library].kind == FileKind::SymbolMap;
-            if is_in_no_file && !in_kernel && self.used_symbols.keep_symbols {
-                self.used_symbols.jits.note(sample.pid, address, sample.time, depth == 0);
+        for (depth, address) in sample.frames_along(new.iter().copied()).enumerate() {
+            if let Some(frame) =
+                self.note_address((pid, sample.time), versions, address, depth == 0)
+            {
+                self.frames.push(frame);
             }
         }
-        if is_live {
-            return;
+        self.chain = chain;
+        for address in sample.branches().filter(|_| !is_live).flat_map(|it| [it.from, it.to]) {
+            self.resolver.frame(pid, address, Side::Either);
         }
-        for address in sample.branches().flat_map(|branch| [branch.from, branch.to]) {
-            self.resolver.frame(sample.pid, address, Side::Either);
+    }
+
+    /// The frame at a sampled address, unless that must wait for the kernel's symbols.
+    #[inline(always)]
+    fn note_address(
+        &mut self,
+        (pid, time): (u32, u64),
+        versions: [u64; 2],
+        (address, in_kernel): (u64, bool),
+        is_leaf: bool,
+    ) -> Option<FrameId> {
+        if in_kernel && !self.kernel_symbols.are_loaded() {
+            self.kernel_symbols.resolve_later(address);
+            return None;
         }
+        let frame =
+            self.resolver.frame_in(pid, versions[usize::from(in_kernel)], address, in_kernel);
+        let (library, libraries) = (self.resolver.origin(frame).mapped, &self.resolver.libraries);
+        let is_in_no_file = matches!(library, LibraryId::UNKNOWN | LibraryId::ANONYMOUS)
+            || libraries.jit_code(pid).is_some_and(|it| it.0 == library)
+            // The memory may have been reused since a view was given its name.
+            || self.sink.is_live() && libraries[library].kind == FileKind::SymbolMap;
+        if is_in_no_file && !in_kernel && self.used_symbols.keep_symbols {
+            self.used_symbols.jits.note(pid, address, time, is_leaf);
+        }
+        Some(frame)
     }
 
     /// Puts all that a reader needs for the samples so far in the file, along with `features`.
@@ -356,7 +396,8 @@ impl Store {
             return Ok(());
         }
         // An address that is in no file may have got a name since.
-        self.last_noted = LastChain::default();
+        self.last_noted = LastChains::default();
+        self.kernel_symbols.catch_up(false, &mut self.resolver);
         self.used_symbols.add_new(&mut self.resolver, &mut features);
         if let Sink::File(writer) = &mut self.sink {
             writer.checkpoint(&features)?;
@@ -366,6 +407,7 @@ impl Store {
 
     /// Adds the sections about binaries to `features`.
     pub fn describe_binaries(&mut self, features: &mut Features) {
+        self.wait_for_kernel_symbols();
         self.used_symbols.add_all(&mut self.resolver, features);
         self.embedded_libraries.extend(self.used_symbols.out_of_reach(&self.resolver.libraries));
         if self.chain_options.embed_failures || !self.embedded_libraries.is_empty() {

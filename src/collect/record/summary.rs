@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::chains::IncompleteCause;
 use super::drain::Drain;
 use super::preprocess::Preprocessor;
+use super::ring_sizes::Remedies;
 use crate::base::text::with_commas;
 use crate::formats::perfdata::{Feature, Features, MetaInfo};
 
@@ -18,6 +19,7 @@ pub struct Summary {
     /// Samples dropped because the queue was full, and those cut because it nearly was.
     pub dropped: u64,
     pub cut: u64,
+    pub remedies: Remedies,
     pub incomplete_by_cause: BTreeMap<IncompleteCause, u64>,
     /// Stacks that were cut, and made whole with frames that their own samples did not show.
     pub joined: u64,
@@ -46,6 +48,7 @@ impl Summary {
     }
 
     pub fn add_pressure(&mut self, drain: &Drain) {
+        self.remedies = drain.remedies;
         self.dropped += drain.pressure.dropped_samples.load(Relaxed);
         self.cut += drain.pressure.cut_samples.load(Relaxed);
     }
@@ -57,6 +60,7 @@ impl Summary {
             lost_in_kernel: preprocessor.lost_in_kernel,
             dropped: 0,
             cut: 0,
+            remedies: Remedies::default(),
             incomplete_by_cause: chains
                 .map(|chains| chains.incomplete_by_cause.clone())
                 .unwrap_or_default(),
@@ -156,13 +160,17 @@ impl Summary {
     pub fn advise(&self) {
         let lost = self.lost();
         let percent = |count: u64| 100.0 * count as f64 / (self.samples + lost).max(1) as f64;
-        for (count, what, option) in [
-            (self.lost_in_kernel, "lost in the kernel's rings", "-m"),
-            (self.dropped + self.cut, "lost or truncated in our own buffer", "--user-buffer-size"),
+        for (count, what, remedy) in [
+            (self.lost_in_kernel, "lost in the kernel's rings", self.remedies.advice()),
+            (
+                self.dropped + self.cut,
+                "lost or truncated in our own buffer",
+                "Raise --user-buffer-size".into(),
+            ),
         ] {
             if percent(count) >= 10.0 {
                 log::warn!(
-                    "{:.0}% of the samples were {what}. Raise {option}, or sample less often with -f or -c.",
+                    "{:.0}% of the samples were {what}. {remedy}, or sample less often with -f or -c.",
                     percent(count)
                 );
             }

@@ -108,6 +108,7 @@ fn perf_clock_offset(attr: &Attr, cpu: u32) -> io::Result<u64> {
         let mut ring = Ring::new(cpu, 1, attr, None)?;
         ring.provoke_record()?;
         let now = system::clock_nanos(libc::CLOCK_MONOTONIC_RAW);
+        ring.refresh();
         let (header, bytes) = ring.front().ok_or(io::ErrorKind::UnexpectedEof)?;
         Ok(RawRecord::alone(header, bytes, attr).time().wrapping_sub(now))
     };

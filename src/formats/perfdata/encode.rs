@@ -119,7 +119,11 @@ pub fn sample_with_chain(
         let room = MAX_RECORD_SIZE.saturating_sub(out.len() + 8 + rest.len()) / 8;
         let chain = &chain[..chain.len().min(room)];
         out.put_u64(chain.len() as u64);
-        out.extend(chain.iter().flat_map(|address| address.to_le_bytes()));
+        let start = out.len();
+        out.resize(start + 8 * chain.len(), 0);
+        for (word, address) in out[start..].as_chunks_mut().0.iter_mut().zip(chain) {
+            *word = address.to_le_bytes();
+        }
         out.extend_from_slice(rest);
     });
 }

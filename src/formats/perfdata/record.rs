@@ -1,6 +1,6 @@
 //! Borrowed views of the records in a file's data section or a kernel ring.
 
-use anyhow::{Context, Result};
+use anyhow::{Error, Result};
 
 use super::{
     Attr, AttrFlags, CpuMode, Extension, FileKind, RecordHeader, Registers, Sample, SampleType,
@@ -203,34 +203,45 @@ impl<'a> RawRecord<'a> {
     }
 
     /// The bytes after the header.
+    #[inline]
     pub fn body(&self) -> &'a [u8] {
         &self.bytes[RecordHeader::SIZE..]
     }
 
-    #[inline]
     pub fn parse(&self) -> Result<Record<'a>> {
-        self.parse_fields().with_context(|| self.damaged())
+        match self.parse_fields() {
+            Ok(record) => Ok(record),
+            Err(error) => Err(self.damaged(error)),
+        }
     }
 
     /// Parses a sample directly, which is cheaper than going through [`Record`].
     #[inline(always)]
     pub fn sample(&self) -> Result<Sample<'a>> {
-        Sample::parse(self.attr, self.header.misc, self.body()).with_context(|| self.damaged())
+        match Sample::parse(self.attr, self.header.misc, self.body()) {
+            Ok(sample) => Ok(sample),
+            Err(error) => Err(self.damaged(error)),
+        }
     }
 
     /// The `sample_id` at the end of a kernel record other than a sample.
     pub fn sample_id(&self) -> Result<SampleId> {
-        SampleId::parse(self.attr, self.body()).with_context(|| self.damaged())
+        SampleId::parse(self.attr, self.body()).map_err(|error| self.damaged(error))
     }
 
     /// When the kernel wrote the record, or 0 if it does not say.
+    #[inline(always)]
     pub fn time(&self) -> u64 {
-        let present = self.attr.sample_type;
+        let has = |field| usize::from(self.attr.sample_type.contains(field));
+        if self.header.kind != kind::SAMPLE || has(SampleType::TIME) == 0 {
+            return self.time_of_other();
+        }
+        let before = 1 + has(SampleType::IDENTIFIER) + has(SampleType::IP) + has(SampleType::TID);
+        Words::new(self.bytes).get(before).unwrap_or(0)
+    }
+
+    fn time_of_other(&self) -> u64 {
         match self.header.kind {
-            kind::SAMPLE if present.contains(SampleType::TIME) => {
-                let before = present & (SampleType::IDENTIFIER | SampleType::IP | SampleType::TID);
-                Words::new(self.body()).get(before.bits().count_ones() as usize).unwrap_or(0)
-            }
             kind::EXTENSION => {
                 Extension::parse(Cursor(self.body())).ok().flatten().map_or(0, |it| it.time())
             }
@@ -239,11 +250,13 @@ impl<'a> RawRecord<'a> {
         }
     }
 
-    fn damaged(&self) -> String {
-        format!("the record of type {} at byte {} is damaged", self.header.kind, self.offset)
+    #[cold]
+    fn damaged(&self, cause: Truncated) -> Error {
+        let (kind, offset) = (self.header.kind, self.offset);
+        Error::new(cause).context(format!("the record of type {kind} at byte {offset} is damaged"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_fields(&self) -> Result<Record<'a>, Truncated> {
         const SWITCH_OUT: u16 = 1 << 13;
         const SWITCH_OUT_PREEMPT: u16 = 1 << 14;

@@ -91,6 +91,15 @@ impl RecordHeader {
         })
     }
 
+    /// The header that `bytes` begin with, if they hold all of a record of the kernel's.
+    #[inline(always)]
+    pub fn of_kernel(bytes: &[u8]) -> Option<RecordHeader> {
+        let word = u64::from_le_bytes(*bytes.first_chunk()?);
+        let (kind, misc, size) = (word as u32, (word >> 32) as u16, (word >> 48) as u32);
+        let is_whole = size as usize >= RecordHeader::SIZE && size as usize <= bytes.len();
+        (kind < kind::FIRST_OF_PERF && is_whole).then_some(RecordHeader { kind, misc, size })
+    }
+
     /// Whether a COMM record comes from an `exec`, and not from a rename.
     pub fn is_after_exec(self) -> bool {
         self.misc & 1 << 13 != 0

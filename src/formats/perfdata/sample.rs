@@ -11,6 +11,12 @@ pub mod context {
     pub const FIRST: u64 = -4095i64 as u64;
 }
 
+/// The fields of one word each that simpleperf asks for, and all that there are.
+const USUAL_FIELDS: SampleType = (SampleType::IP.union(SampleType::TID).union(SampleType::TIME))
+    .union(SampleType::ID.union(SampleType::CPU).union(SampleType::PERIOD));
+const FIXED_FIELDS: SampleType =
+    USUAL_FIELDS.union(SampleType::IDENTIFIER.union(SampleType::ADDR).union(SampleType::STREAM_ID));
+
 /// One sample. Fields that the event did not ask for are zero or empty.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample<'a> {
@@ -89,24 +95,19 @@ impl<'a> Sample<'a> {
     pub fn parse(attr: &Attr, misc: u16, body: &'a [u8]) -> Result<Sample<'a>, Truncated> {
         let has = |field| attr.sample_type.contains(field);
         let mut fields = Cursor(body);
-        let mut word = |field| if has(field) { fields.u64() } else { Ok(0) };
-        let halves = |word: u64| (word as u32, (word >> 32) as u32);
-
         let mut sample = Sample { mode: CpuMode::from_misc(misc), ..Sample::default() };
-        let identifier = word(SampleType::IDENTIFIER)?;
-        sample.ip = word(SampleType::IP)?;
-        (sample.pid, sample.tid) = halves(word(SampleType::TID)?);
-        sample.time = word(SampleType::TIME)?;
-        sample.addr = word(SampleType::ADDR)?;
-        sample.id = word(SampleType::ID)? | identifier;
-        sample.stream_id = word(SampleType::STREAM_ID)?;
-        (sample.cpu, sample.cpu_reserved) = halves(word(SampleType::CPU)?);
-        sample.period = word(SampleType::PERIOD)?;
-        if !has(SampleType::PERIOD) {
-            sample.period = if attr.has(AttrFlags::FREQ) { 1 } else { attr.sample_period };
+        if attr.sample_type & FIXED_FIELDS == USUAL_FIELDS {
+            // With constants for the fields and their size, this is only a load for each.
+            let usual = fields.array::<{ 8 * USUAL_FIELDS.bits().count_ones() as usize }>()?;
+            sample.parse_fixed(USUAL_FIELDS, &mut Cursor(&usual))?;
+        } else {
+            sample.parse_fixed(attr.sample_type, &mut fields)?;
+            if !has(SampleType::PERIOD) {
+                sample.period = if attr.has(AttrFlags::FREQ) { 1 } else { attr.sample_period };
+            }
         }
         if has(SampleType::READ) {
-            sample.counters = Counters::parse(attr.read_format, &mut fields)?;
+            (sample.counters, fields) = Counters::parse(attr.read_format, fields)?;
         }
         sample.before_chain = &body[..body.len() - fields.0.len()];
         if has(SampleType::CALLCHAIN) {
@@ -118,18 +119,35 @@ impl<'a> Sample<'a> {
             sample.raw = fields.sized32()?;
         }
         if has(SampleType::BRANCH_STACK) {
-            sample.branches = parse_branches(attr.branch_sample_type, &mut fields)?;
+            (sample.branches, fields) = parse_branches(attr.branch_sample_type, fields)?;
         }
         sample.after_chain = &after_chain[..after_chain.len() - fields.0.len()];
         if has(SampleType::REGS_USER) {
             let abi = fields.u64()?;
-            let mask = if abi == 0 { 0 } else { attr.sample_regs_user };
-            sample.registers = Registers::parse(abi, mask, &mut fields)?;
+            if abi != 0 {
+                sample.registers = Registers::parse(abi, attr.sample_regs_user, &mut fields)?;
+            }
         }
         if has(SampleType::STACK_USER) {
             sample.stack = StackCopy::parse(&mut fields)?;
         }
         Ok(sample)
+    }
+
+    #[inline(always)]
+    fn parse_fixed(&mut self, present: SampleType, fields: &mut Cursor) -> Result<(), Truncated> {
+        let mut word = |field| if present.contains(field) { fields.u64() } else { Ok(0) };
+        let halves = |word: u64| (word as u32, (word >> 32) as u32);
+        let identifier = word(SampleType::IDENTIFIER)?;
+        self.ip = word(SampleType::IP)?;
+        (self.pid, self.tid) = halves(word(SampleType::TID)?);
+        self.time = word(SampleType::TIME)?;
+        self.addr = word(SampleType::ADDR)?;
+        self.id = word(SampleType::ID)? | identifier;
+        self.stream_id = word(SampleType::STREAM_ID)?;
+        (self.cpu, self.cpu_reserved) = halves(word(SampleType::CPU)?);
+        self.period = word(SampleType::PERIOD)?;
+        Ok(())
     }
 
     /// The last branches taken, newest first.
@@ -146,6 +164,7 @@ impl<'a> Sample<'a> {
     }
 
     /// Like [`Sample::frames`], with `chain` in place of the sample's own.
+    #[inline(always)]
     pub fn frames_along<C: Iterator<Item = u64>>(
         &self,
         chain: C,
@@ -189,21 +208,22 @@ impl<C: Iterator<Item = u64>> Iterator for Frames<C> {
     }
 }
 
-fn parse_branches<'a>(kinds: u64, fields: &mut Cursor<'a>) -> Result<Words<'a>, Truncated> {
+/// Returns the rest too. Lending the cursor would keep it out of registers for every sample.
+fn parse_branches(kinds: u64, mut fields: Cursor) -> Result<(Words, Cursor), Truncated> {
     const HW_INDEX: u64 = 1 << 17;
     const COUNTERS: u64 = 1 << 19;
     let count = fields.u64()?;
     fields.words(u64::from(kinds & HW_INDEX != 0))?;
     let branches = fields.words(count.saturating_mul(3))?;
     fields.words(if kinds & COUNTERS != 0 { count } else { 0 })?;
-    Ok(branches)
+    Ok((branches, fields))
 }
 
 impl<'a> Counters<'a> {
-    fn parse(format: ReadFormat, fields: &mut Cursor<'a>) -> Result<Counters<'a>, Truncated> {
+    fn parse(format: ReadFormat, mut fields: Cursor<'a>) -> Result<(Self, Cursor<'a>), Truncated> {
         let size = |field| u8::from(format.contains(field));
         let is_group = format.contains(ReadFormat::GROUP);
-        let start = *fields;
+        let start = fields;
         // A group has its count, the times, and then the counters. A lone counter has the times
         // between its value and its id.
         let count_or_value = fields.u64()?;
@@ -213,12 +233,17 @@ impl<'a> Counters<'a> {
         let times = size(ReadFormat::TOTAL_TIME_ENABLED) + size(ReadFormat::TOTAL_TIME_RUNNING);
         let (count, id_at) = if is_group { (count_or_value, 1) } else { (1, 1 + times) };
         if !is_group {
-            *fields = start;
+            fields = start;
         }
         let stride = id_at + size(ReadFormat::ID) + size(ReadFormat::LOST);
         let values = fields.words(count.saturating_mul(stride.into()))?;
         let id_at = format.contains(ReadFormat::ID).then_some(id_at);
-        Ok(Counters { time_enabled, time_running, values, stride, id_at })
+        Ok((Counters { time_enabled, time_running, values, stride, id_at }, fields))
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
     }
 
     pub fn len(&self) -> usize {
@@ -235,6 +260,7 @@ impl<'a> Counters<'a> {
 }
 
 impl<'a> Registers<'a> {
+    #[inline(always)]
     pub(super) fn parse(abi: u64, mask: u64, fields: &mut Cursor<'a>) -> Result<Self, Truncated> {
         Ok(Registers { abi, mask, values: fields.words(mask.count_ones().into())? })
     }
@@ -245,18 +271,24 @@ impl<'a> Registers<'a> {
 
     /// Each register's perf number and value.
     pub fn iter(self) -> impl Iterator<Item = (u32, u64)> + 'a {
-        let end = u64::BITS - self.mask.leading_zeros();
-        (0..end).filter(move |bit| self.mask >> bit & 1 == 1).zip(self.values.iter())
+        let mut left = self.mask;
+        self.values.iter().map(move |value| {
+            let number = left.trailing_zeros();
+            left &= left.wrapping_sub(1);
+            (number, value)
+        })
     }
 }
 
 impl<'a> StackCopy<'a> {
+    #[inline(always)]
     pub(super) fn parse(fields: &mut Cursor<'a>) -> Result<Self, Truncated> {
         let bytes = fields.sized64()?;
         Ok(StackCopy { bytes, filled: if bytes.is_empty() { 0 } else { fields.u64()? } })
     }
 
     /// The bytes that the kernel copied from the stack.
+    #[inline]
     pub fn valid(&self) -> &'a [u8] {
         &self.bytes[..self.filled.min(self.bytes.len() as u64) as usize]
     }

@@ -115,13 +115,9 @@ impl Walker {
     #[inline(always)]
     fn next_if_plain(&mut self) -> Option<(RecordHeader, Range<usize>)> {
         let start = usize::try_from(self.position - self.window_offset).ok()?;
-        let rest = self.window.get(start..)?;
-        let header = RecordHeader::parse(rest).ok().filter(|it| it.kind < kind::FIRST_OF_PERF)?;
-        let size = header.size as usize;
-        (RecordHeader::SIZE..=rest.len()).contains(&size).then(|| {
-            self.position += size as u64;
-            (header, start..start + size)
-        })
+        let header = RecordHeader::of_kernel(self.window.get(start..)?)?;
+        self.position += u64::from(header.size);
+        Some((header, start..start + header.size as usize))
     }
 
     /// Makes the window hold the next `len` bytes, if the section has them.

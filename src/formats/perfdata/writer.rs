@@ -58,6 +58,7 @@ impl Writer {
     }
 
     /// Adds one whole record, split up if it is too large for a 16-bit size.
+    #[inline(always)]
     pub fn record(&mut self, record: &[u8]) -> io::Result<()> {
         if record.len() <= usize::from(u16::MAX) {
             self.batch.extend_from_slice(record);
@@ -105,6 +106,7 @@ impl Writer {
     }
 
     /// The size of the data section so far. Records that await compression are not counted.
+    #[inline]
     pub fn data_size(&self) -> u64 {
         self.data_size + if self.compression.is_some() { 0 } else { self.batch.len() as u64 }
     }

@@ -100,9 +100,16 @@ impl Context {
     }
 
     /// Counts a sample, and says whether its stack is worth resolving.
-    #[inline]
+    #[inline(always)]
     pub fn admits(&mut self, sample: &RawSample, interest: Interest) -> bool {
         self.recorded_samples += 1;
+        match self.filter.is_everything() {
+            true => interest != Interest::None,
+            false => self.passes_filter(*sample, interest),
+        }
+    }
+
+    fn passes_filter(&mut self, sample: RawSample, interest: Interest) -> bool {
         let (filter, tables) = (&mut self.filter, &self.resolver.tables);
         filter.admits_cpu(sample.cpu)
             && match interest {

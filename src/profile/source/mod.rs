@@ -6,6 +6,7 @@ mod file;
 pub mod heap;
 mod recording;
 mod sections;
+mod short_chains;
 mod spe;
 mod trace;
 mod wakeups;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::callchain::CallChains;
@@ -153,10 +153,13 @@ impl Source for RecordingSource {
             if let Some(sample) = self.spe.as_mut().and_then(|spe| spe.next(context)) {
                 return Ok(Some(Step::Sample(sample)));
             }
-            let cannot_read = || format!("cannot read {}", self.name);
-            let Some(raw) = self.records.next().with_context(cannot_read)? else {
-                self.spe.iter_mut().for_each(|spe| spe.reader.warn_of_losses());
-                return Ok(None);
+            let raw = match self.records.next() {
+                Ok(Some(raw)) => raw,
+                Ok(None) => {
+                    self.spe.iter_mut().for_each(|spe| spe.reader.warn_of_losses());
+                    return Ok(None);
+                }
+                Err(error) => return Err(error.context(format!("cannot read {}", self.name))),
             };
             if raw.header.kind != kind::SAMPLE {
                 let step = match raw.header.kind {
@@ -175,10 +178,16 @@ impl Source for RecordingSource {
             if self.is_counter_only[raw.event] {
                 continue;
             }
-            let (record, details) = (&raw.sample()?, &mut context.details);
+            // Only inlined code sees this, so the fields that it does not read cost nothing.
+            let (record, details) = (raw.sample()?, &mut context.details);
             // Before the filter, or a sample would be charged with what its dropped neighbours did.
-            self.counts.since_last(record.counters, &mut details.counts);
-            details.failure = self.failure.take();
+            details.counts.clear();
+            if !record.counters.is_empty() {
+                self.counts.since_last(record.counters, &mut details.counts);
+            }
+            if details.failure.is_some() || self.failure.is_some() {
+                details.failure = self.failure.take();
+            }
             let mut sample = RawSample {
                 event: raw.event,
                 thread: context.threads.get(record.pid, record.tid, &mut context.resolver),
@@ -193,32 +202,53 @@ impl Source for RecordingSource {
             if !context.admits(&sample, interest) {
                 return Ok(Some(Step::Sample(sample)));
             }
-            let resolver = &mut context.resolver;
             if context.depth == Depth::Branches {
-                context.details.counts.clear();
-                for branch in record.branches().filter(|it| it.from != 0 && it.to != 0) {
-                    let ends = [branch.to, branch.from]
-                        .map(|it| resolver.frame(record.pid, it, Side::Either));
-                    self.branches.push_back(RawSample {
-                        stack: resolver.tables.stacks.intern(&ends),
-                        ..sample
-                    });
-                }
+                add_branches(&raw, sample, &mut self.branches, context)?;
                 continue;
             }
-            let frames = self.chains.frames(record, resolver);
-            sample.stack = resolver.tables.stacks.intern(frames);
+            sample.stack = match self.chains.known_stack(&record, &mut context.resolver) {
+                Some(stack) => stack,
+                None => resolve(&raw, &mut self.chains, context)?,
+            };
             if context.keep_fields || self.keep_raw {
                 record.raw.clone_into(&mut context.details.raw);
-            }
-            if context.keep_records {
-                context.note_sites(record.pid, frames);
-                context.details.address = record.addr;
-                context.details.counters = record.counters.iter().collect();
             }
             return Ok(Some(Step::Sample(sample)));
         }
     }
+}
+
+#[inline(never)]
+fn add_branches(
+    raw: &perfdata::RawRecord,
+    sample: RawSample,
+    branches: &mut VecDeque<RawSample>,
+    context: &mut Context,
+) -> Result<()> {
+    let (record, resolver) = (raw.sample()?, &mut context.resolver);
+    context.details.counts.clear();
+    for branch in record.branches().filter(|it| it.from != 0 && it.to != 0) {
+        let ends = [branch.to, branch.from].map(|it| resolver.frame(record.pid, it, Side::Either));
+        branches.push_back(RawSample { stack: resolver.tables.stacks.intern(&ends), ..sample });
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn resolve(
+    raw: &perfdata::RawRecord,
+    chains: &mut CallChains,
+    context: &mut Context,
+) -> Result<StackId> {
+    let record = raw.sample()?;
+    if !context.keep_records {
+        return Ok(chains.stack(&record, &mut context.resolver));
+    }
+    let frames = chains.frames(&record, &mut context.resolver);
+    context.note_sites(record.pid, frames);
+    context.details.address = record.addr;
+    context.details.counters = record.counters.iter().collect();
+    Ok(context.resolver.tables.stacks.intern(frames))
 }
 
 /// Takes in a record that is no sample.
@@ -293,12 +323,7 @@ impl Counts {
         Counts { totals: totals.collect(), event_count: recording.events.len() }
     }
 
-    #[inline]
     fn since_last(&mut self, counters: Counters, added: &mut Vec<u64>) {
-        added.clear();
-        if counters.len() == 0 {
-            return;
-        }
         added.resize(self.event_count, 0);
         for (position, (total, id)) in counters.iter().enumerate() {
             // An id that came later, with a CPU, is of the event at its position in the group.

@@ -16,6 +16,18 @@ pub fn parse_kallsyms(list: &str) -> (SymbolTable, Option<usize>) {
     (table.build(true), first_bad_line)
 }
 
+/// Likewise for the kernel's own list, which is not held in memory. An error ends it.
+#[cfg(perf_events)]
+pub fn read_kallsyms(mut list: impl std::io::BufRead) -> SymbolTable {
+    use bstr::io::BufReadExt;
+    let mut table = SymbolTableBuilder::default();
+    let _ = list.for_byte_line(|line| {
+        str::from_utf8(line).ok().and_then(|line| parse_line(line, &mut table));
+        Ok(true)
+    });
+    table.build(true)
+}
+
 fn parse_line(line: &str, table: &mut SymbolTableBuilder) -> Option<()> {
     let mut words = line.split_ascii_whitespace();
     let (address, kind, name) = (words.next()?, words.next()?, words.next()?);

@@ -15,6 +15,8 @@ mod unwind_entries;
 pub use elf::{Elf, SymbolKinds};
 pub use go::{GoFunction, GoTable};
 pub use kallsyms::parse_kallsyms;
+#[cfg(perf_events)]
+pub use kallsyms::read_kallsyms;
 pub use lines::{CompiledSource, Declaration, LineTable, SourceFrame};
 pub use plt::{Plt, SUFFIX as PLT_SUFFIX};
 pub use proguard::{ObfuscatedFrame, OriginalFrame, OriginalMethod, ProguardMap, Retraced};

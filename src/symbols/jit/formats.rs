@@ -40,7 +40,7 @@ impl Format {
 
     /// The format of the file at `path`, if a JIT maps such a file to announce it.
     pub fn of_mapped(path: &[u8]) -> Option<&'static Format> {
-        let name = path.rsplit_str("/").next()?;
+        let name = &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..];
         let name = name.strip_suffix(DELETED.as_bytes()).unwrap_or(name);
         FORMATS.iter().filter(|format| !format.is_text).find(
             |Format { name: (before, after), .. }| {

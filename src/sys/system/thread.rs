@@ -1,6 +1,7 @@
 //! Where, and how urgently, a thread runs.
 
 use std::io;
+use std::time::Duration;
 
 use crate::sys::check;
 
@@ -38,6 +39,22 @@ pub fn set_realtime_priority(priority: i32) -> io::Result<()> {
 /// Makes the calling thread as urgent as an ordinary one can be, if we are allowed to.
 pub fn raise_priority() {
     let _ = rustix::process::setpriority_process(None, -20);
+}
+
+/// Whether [`raise_priority`] gets anywhere. On Linux, it mostly takes root.
+pub fn may_raise_priority() -> bool {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nice);
+    super::is_root() || limit.current.is_none_or(|it| it > 20)
+}
+
+/// Asks for turns on the CPU of this `length`. It takes no privilege, and Linux 6.12.
+pub fn ask_for_slices_of(length: Duration) {
+    const KEEP_POLICY: u64 = 8;
+    let nice = rustix::process::getpriority_process(None).unwrap_or(0) as u32;
+    // `sched_attr`: its size and policy, flags, nice and priority, runtime, deadline and period.
+    let attr: [u64; 6] = [48, KEEP_POLICY, nice.into(), length.as_nanos() as u64, 0, 0];
+    // SAFETY: the kernel reads as many bytes as the first field says.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, attr.as_ptr(), 0) };
 }
 
 /// Stops another process's thread until the calling thread ends.

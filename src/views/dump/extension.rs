@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::line::Line;
+use crate::base::bytes::Buffer;
 use crate::formats::perfdata::Extension;
 use crate::formats::perfdata::extension::{Loss, Section, Wakeup};
 
@@ -16,7 +17,7 @@ pub(super) fn name(extension: &Extension) -> &'static str {
     }
 }
 
-pub(super) fn print(extension: &Extension, out: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn print(extension: &Extension, out: &mut Buffer) -> io::Result<()> {
     match *extension {
         Extension::Section(Section {
             start,

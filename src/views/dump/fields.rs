@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::extension;
 use super::line::Line;
 use crate::base::arch::Arch;
-use crate::base::bytes::{Cursor, Words};
+use crate::base::bytes::{Buffer, Cursor, Words};
 use crate::base::text::cat;
 
 use crate::events::TracingData;
 use crate::formats::perfdata::{
-    FileKind, Mmap, RawRecord, ReadFormat, Record, Registers, Sample, SampleId, SampleType,
-    StackCopy, UnwindingResult, kind,
+    FileKind, Mmap, RawRecord, ReadFormat, Record, RecordHeader, Registers, Sample, SampleId,
+    SampleType, StackCopy, UnwindingResult, kind,
 };
 
 pub(super) fn kind_name(kind: FileKind) -> &'static str {
@@ -61,22 +61,26 @@ fn record_name(number: u32) -> Option<&'static str> {
     })
 }
 
-pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut Vec<u8>) -> Result<()> {
+#[inline(always)]
+pub(super) fn print_header(header: RecordHeader, name: &str, out: &mut Buffer) {
+    out.text("record ", name).decimal(": type ", header.kind).hex(", misc ", header.misc);
+    out.decimal(", size ", header.size).end_line();
+}
+
+/// A sample's fields are for [`print_sample`].
+pub(super) fn print(raw: &RawRecord, record: &Record, arch: Arch, out: &mut Buffer) -> Result<()> {
     let header = raw.header;
     let name = match record {
         Record::Extension(extension) => Some(extension::name(extension)),
         _ => record_name(header.kind),
     };
     match name {
-        Some(name) => _ = out.text("record ", name),
-        None => write!(out, "record unknown({})", header.kind)?,
+        Some(name) => print_header(header, name, out),
+        None => print_header(header, &format!("unknown({})", header.kind), out),
     }
-    out.decimal(": type ", header.kind).hex(", misc ", header.misc);
-    out.decimal(", size ", header.size).end_line();
     match *record {
-        Record::Sample(ref sample) => return Ok(print_sample(raw, sample, arch, out)?),
-        Record::Other => return Ok(()),
-        Record::Mmap(ref mmap) => print_mmap(mmap, out)?,
+        Record::Sample(_) | Record::Other => return Ok(()),
+        Record::Mmap(ref mmap) => print_mmap(mmap, out),
         Record::Comm { pid, tid, name } => {
             out.decimal("  pid ", pid).decimal(", tid ", tid).text(", comm ", name).end_line()
         }
@@ -148,17 +152,30 @@ macro_rules! line_if {
     };
 }
 
-fn print_sample_id(id: &SampleId, present: SampleType, out: &mut Vec<u8>) -> io::Result<()> {
+fn print_sample_id(id: &SampleId, present: SampleType, out: &mut Buffer) -> io::Result<()> {
     use SampleType as S;
-    line_if!(present, S::TID, out, "  sample_id: pid {}, tid {}", id.pid, id.tid);
-    line_if!(present, S::TIME, out, "  sample_id: time {}", id.time as i64);
-    line_if!(present, S::ID | S::IDENTIFIER, out, "  sample_id: id {}", id.id as i64);
+    if present.contains(S::TID) {
+        out.decimal("  sample_id: pid ", id.pid).decimal(", tid ", id.tid).end_line();
+    }
+    if present.contains(S::TIME) {
+        out.decimal("  sample_id: time ", id.time as i64).end_line();
+    }
+    if present.intersects(S::ID | S::IDENTIFIER) {
+        out.decimal("  sample_id: id ", id.id as i64).end_line();
+    }
     line_if!(present, S::STREAM_ID, out, "  sample_id: stream_id {}", id.stream_id as i64);
-    line_if!(present, S::CPU, out, "  sample_id: cpu {}, res {}", id.cpu, id.cpu_reserved);
+    if present.contains(S::CPU) {
+        out.decimal("  sample_id: cpu ", id.cpu).decimal(", res ", id.cpu_reserved).end_line();
+    }
     Ok(())
 }
 
-fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut Vec<u8>) -> io::Result<()> {
+pub(super) fn print_sample(
+    raw: &RawRecord,
+    sample: &Sample,
+    arch: Arch,
+    out: &mut Buffer,
+) -> io::Result<()> {
     use SampleType as S;
     let present = raw.attr.sample_type;
     out.hex("  sample_type: ", present.bits()).end_line();
@@ -207,7 +224,9 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut Vec<u8>)
     if present.contains(S::CALLCHAIN) {
         out.decimal("  callchain nr=", sample.callchain.len() as u64).end_line();
     }
-    sample.callchain.iter().for_each(|address| out.hex("    ", address).end_line());
+    for address in sample.callchain.iter() {
+        out.hex("    ", address).end_line();
+    }
     line_if!(present, S::RAW, out, "  raw size={}", sample.raw.len());
     for word in sample.raw.as_chunks().0.iter().copied().map(u32::from_le_bytes) {
         writeln!(out, "    {word:#010x} ({word})")?;
@@ -229,13 +248,19 @@ fn print_sample(raw: &RawRecord, sample: &Sample, arch: Arch, out: &mut Vec<u8>)
     Ok(())
 }
 
-fn print_registers(registers: Registers, kernel: Arch, out: &mut Vec<u8>) -> io::Result<()> {
+/// Upstream leaves the fields for these and for the stack in every sample that it has unwound.
+#[inline(always)]
+fn print_registers(registers: Registers, kernel: Arch, out: &mut Buffer) -> io::Result<()> {
+    out.decimal("  user regs: abi=", registers.abi).end_line();
+    if registers.values.is_empty() { Ok(()) } else { print_values(registers, kernel, out) }
+}
+
+fn print_values(registers: Registers, kernel: Arch, out: &mut Buffer) -> io::Result<()> {
     const ARM_PC: u32 = 15;
     const ARM64_PC: u32 = 32;
     let arch = kernel.with_width(registers.is_64_bit());
     // A 64-bit kernel leaves a 32-bit process's pc where its own would be.
     let moved_pc = registers.iter().find(|&(index, _)| index == ARM64_PC && arch == Arch::Arm);
-    out.decimal("  user regs: abi=", registers.abi).end_line();
     for (index, value) in registers.iter() {
         let value = moved_pc.filter(|_| index == ARM_PC).map_or(value, |(_, pc)| pc);
         writeln!(out, "    reg ({}) {value:#018x}", arch.register_name(index))?;
@@ -243,41 +268,35 @@ fn print_registers(registers: Registers, kernel: Arch, out: &mut Vec<u8>) -> io:
     Ok(())
 }
 
-fn print_stack(stack: StackCopy, out: &mut Vec<u8>) -> io::Result<()> {
+#[inline(always)]
+fn print_stack(stack: StackCopy, out: &mut Buffer) -> io::Result<()> {
     out.decimal("  user stack: size ", stack.bytes.len() as u64);
     out.decimal(" dyn_size ", stack.filled).end_line();
     for line in Words::new(stack.bytes).as_bytes().chunks(32) {
-        out.extend(b"    ");
+        out.put(b"    ");
         Words::new(line).iter().try_for_each(|word| write!(out, " {word:016x}"))?;
         out.end_line();
     }
-    writeln!(out)
+    out.end_line();
+    Ok(())
 }
 
-fn print_mmap(mmap: &Mmap, out: &mut Vec<u8>) -> io::Result<()> {
-    writeln!(
-        out,
-        "  pid {}, tid {}, addr {:#x}, len {:#x}",
-        mmap.pid, mmap.tid, mmap.start, mmap.len
-    )?;
-    write!(out, "  pgoff {:#x}", mmap.file_offset)?;
+fn print_mmap(mmap: &Mmap, out: &mut Buffer) {
+    out.decimal("  pid ", mmap.pid).decimal(", tid ", mmap.tid);
+    out.hex(", addr ", mmap.start).hex(", len ", mmap.len).hex("\n  pgoff ", mmap.file_offset);
     if mmap.is_mmap2 {
-        let Mmap { major, minor, inode, inode_generation, prot, flags, .. } = *mmap;
-        writeln!(
-            out,
-            ", maj {major}, min {minor}, ino {}, ino_generation {inode_generation}",
-            inode as i64
-        )?;
-        write!(out, "  prot {prot}, flags {flags}")?;
+        out.decimal(", maj ", mmap.major).decimal(", min ", mmap.minor);
+        out.decimal(", ino ", mmap.inode as i64)
+            .decimal(", ino_generation ", mmap.inode_generation);
+        out.decimal("\n  prot ", mmap.prot).decimal(", flags ", mmap.flags);
     }
     out.text(", filename ", mmap.path).end_line();
-    Ok(())
 }
 
 fn print_unwinding_result(
     result: &UnwindingResult,
     arch: Arch,
-    out: &mut Vec<u8>,
+    out: &mut Buffer,
 ) -> io::Result<()> {
     writeln!(out, "  time {}\n  used_time {}", result.time, result.used_time)?;
     writeln!(out, "  error_code {}\n  error_addr {:#x}", result.error_code, result.error_addr)?;
@@ -298,7 +317,7 @@ fn print_unwinding_result(
 }
 
 /// The registers of each CPU's CoreSight trace unit. Of other tracers, only the type is known.
-fn print_trace_units(mut f: Cursor, out: &mut Vec<u8>) -> Result<()> {
+fn print_trace_units(mut f: Cursor, out: &mut Buffer) -> Result<()> {
     const CORESIGHT: u32 = 3;
     const ETE_MAGIC: u64 = 0x5050_5050_5050_5050;
     const REGISTERS: [&str; 8] =
@@ -326,7 +345,7 @@ fn print_trace_units(mut f: Cursor, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-fn print_tracing_data(data: &TracingData, out: &mut Vec<u8>) -> io::Result<()> {
+fn print_tracing_data(data: &TracingData, out: &mut Buffer) -> io::Result<()> {
     writeln!(out, "  tracing data:\n    magic: 0x17 0x8 0x44 tracing")?;
     writeln!(out, "    version: {}\n    endian: {}", data.version, data.endian)?;
     let mut file =

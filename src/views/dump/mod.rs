@@ -9,18 +9,22 @@ mod line;
 use std::io::Write;
 
 use anyhow::Result;
-use bstr::{BString, ByteVec};
+use bstr::BString;
 
 use crate::base::arch::Arch;
+use crate::base::bytes::Buffer;
 use crate::base::intern::Memo;
 use crate::base::text::cat;
 use crate::etm::{self, Depth, Dump, Replay, SpeReader, Stages};
 use crate::events::{Field, Format, TracingData};
 use crate::formats::perfdata::{
-    Feature, RawRecord, Record, Recording, Records, Sample, SampleType, context, event_type,
+    Feature, RawRecord, Record, Recording, Records, Sample, SampleType, context, event_type, kind,
 };
 use crate::profile::{Detail, FrameId, Naming, Resolver, Side, event_name};
 use crate::symbols::{Libraries, SymbolOptions};
+use line::Line;
+
+const INDENT: &str = "    ";
 
 /// Prints the header, the events, the records with any trace at `stages`, and the features.
 pub fn dump(
@@ -95,7 +99,7 @@ struct RecordPrinter<'a> {
     recording: &'a Recording,
     arch: Arch,
     resolver: Resolver,
-    frame_texts: Memo<FrameId, BString>,
+    frame_lines: Memo<FrameId, BString>,
     /// By event, for tracepoints.
     formats: Vec<Option<Format>>,
     trace: Option<(Replay, Stages)>,
@@ -116,19 +120,37 @@ impl<'a> RecordPrinter<'a> {
             recording,
             arch,
             resolver,
-            frame_texts: Memo::default(),
+            frame_lines: Memo::default(),
             formats: data.map_or_else(Vec::new, |data| formats(recording, &data)),
             trace: None,
             spe: None,
         })
     }
 
-    fn print_all(&mut self, mut records: Records, out: &mut dyn Write) -> Result<()> {
-        let mut text = Vec::new();
+    fn print_all(&mut self, records: Records, out: &mut dyn Write) -> Result<()> {
+        let mut text = Buffer::default();
+        let printed = self.print_through(records, &mut text, out);
+        out.write_all(&text)?;
+        printed
+    }
+
+    /// Leaves the last whole records in `text`.
+    fn print_through(
+        &mut self,
+        mut records: Records,
+        text: &mut Buffer,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        /// This much passes the output's own buffer by.
+        const BATCH_SIZE: usize = 64 << 10;
         while let Some(raw) = records.next()? {
-            text.clear();
-            self.print(&raw, &mut text)?;
-            out.write_all(&text)?;
+            let len = text.len();
+            self.print(&raw, text).inspect_err(|_| text.truncate(len))?;
+            if text.len() >= BATCH_SIZE || self.spe.is_some() || self.trace.is_some() {
+                let written = out.write_all(text);
+                text.clear();
+                written?;
+            }
             if let Some(spe) = &mut self.spe {
                 let operations = spe.read(&raw, &self.resolver.processes)?;
                 operations.iter().try_for_each(|(_, it)| writeln!(out, "  spe: {it}"))?;
@@ -144,15 +166,24 @@ impl<'a> RecordPrinter<'a> {
         Ok(())
     }
 
-    fn print(&mut self, raw: &RawRecord, out: &mut Vec<u8>) -> Result<()> {
-        let record = raw.parse()?;
-        fields::print(raw, &record, self.arch, out)?;
-        self.resolver.apply(&record);
+    fn print(&mut self, raw: &RawRecord, out: &mut Buffer) -> Result<()> {
+        if raw.header.kind == kind::SAMPLE {
+            let sample = &raw.sample()?;
+            fields::print_header(raw.header, "sample", out);
+            fields::print_sample(raw, sample, self.arch, out)?;
+            self.explain(raw, sample, out);
+            return Ok(());
+        }
+        let record = &raw.parse()?;
+        fields::print(raw, record, self.arch, out)?;
+        self.resolver.apply(record);
         match record {
-            Record::Sample(sample) => self.explain(raw, &sample, out),
             Record::JoinedChain(chain) => {
-                out.push_str("  callchain:\n");
-                chain.ips.iter().for_each(|ip| self.print_line(chain.pid, &[ip], Side::User, out));
+                out.put(b"  callchain:\n");
+                for ip in chain.ips.iter() {
+                    let frame = self.resolver.frame(chain.pid, ip, Side::User);
+                    out.put(self.line(frame));
+                }
             }
             Record::TracingData(data) => {
                 self.formats = formats(self.recording, &TracingData::parse(data)?);
@@ -162,44 +193,49 @@ impl<'a> RecordPrinter<'a> {
         Ok(())
     }
 
-    fn explain(&mut self, raw: &RawRecord, sample: &Sample, out: &mut Vec<u8>) {
+    fn explain(&mut self, raw: &RawRecord, sample: &Sample, out: &mut Buffer) {
         self.resolver.map_jit_code(sample.pid, sample.time);
         if raw.attr.sample_type.contains(SampleType::CALLCHAIN) {
-            out.push_str("  callchain:\n");
-            let mut side = Side::new(sample.mode.is_kernel());
+            out.put(b"  callchain:\n");
+            let (versions, mut in_kernel) =
+                (self.resolver.versions(sample.pid), sample.mode.is_kernel());
             for address in sample.callchain.iter() {
-                match address {
-                    context::USER => side = Side::User,
-                    context::FIRST.. => {}
-                    _ => self.print_line(sample.pid, &[address], side, out),
+                in_kernel &= address != context::USER;
+                if address < context::FIRST {
+                    let version = versions[usize::from(in_kernel)];
+                    let frame = self.resolver.frame_in(sample.pid, version, address, in_kernel);
+                    out.put(self.line(frame));
                 }
             }
         }
         if raw.attr.sample_type.contains(SampleType::BRANCH_STACK) {
-            out.push_str("  branch_stack:\n");
-            sample.branches().for_each(|branch| {
-                self.print_line(sample.pid, &[branch.from, branch.to], Side::Either, out)
-            });
+            out.put(b"  branch_stack:\n");
+            for branch in sample.branches() {
+                let [from, to] = [branch.from, branch.to]
+                    .map(|address| self.resolver.frame(sample.pid, address, Side::Either));
+                let from = self.line(from);
+                out.put(&from[..from.len() - 1]);
+                out.text(" -> ", &self.line(to)[INDENT.len()..]);
+            }
         }
         if let Some(Some(Format { fields, .. })) = self.formats.get(raw.event)
             && (1..=sample.raw.len()).contains(&fields.iter().map(Field::size).sum())
         {
-            out.push_str("  tracepoint fields:\n");
+            out.put(b"  tracepoint fields:\n");
             for field in fields {
-                out.push_str(cat!["    ", field.name, ": ", field_text(field, sample.raw), "\n"]);
+                out.put(&cat!["    ", field.name, ": ", field_text(field, sample.raw), "\n"]);
             }
         }
     }
 
-    fn print_line(&mut self, pid: u32, addresses: &[u64], side: Side, out: &mut Vec<u8>) {
-        for (index, &address) in addresses.iter().enumerate() {
-            let id = self.resolver.frame(pid, address, side);
-            let resolver = &self.resolver;
-            out.push_str(if index == 0 { "    " } else { " -> " });
-            let describe = || resolver.describe(id, resolver.tables.function_of(id).name.raw());
-            out.push_str(self.frame_texts.get(id, describe));
-        }
-        out.push(b'\n');
+    /// The frame's line in a call chain.
+    #[inline(always)]
+    fn line(&mut self, frame: FrameId) -> &[u8] {
+        let resolver = &self.resolver;
+        self.frame_lines.get(frame, || {
+            let name = resolver.tables.function_of(frame).name.raw();
+            cat![INDENT, resolver.describe(frame, name), "\n"]
+        })
     }
 }
 

@@ -8,12 +8,12 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::formats::trace::{MetaInfo, Totals};
+use crate::formats::trace::{MetaInfo, Switch, Totals};
 use crate::profile::{Gaps, Item, Profile, Reader, Sample};
 
 pub use text::print_trace;
 
-use sink::Sink;
+use sink::{BareSample, Sink};
 
 /// Drops runs of up to `max_gap` samples with broken stacks.
 pub fn write(
@@ -42,38 +42,67 @@ pub fn write(
     }
 }
 
+/// The most items that are held in memory: 64 MiB. An input with more is read a second time.
+const MOST_HELD: usize = 1 << 21;
+
+/// What is written of an [`Item`].
+#[derive(Clone, Copy)]
+enum Entry {
+    Sample(BareSample),
+    Switch { tid: u32, time: u64, is_on: bool },
+}
+
+#[inline(always)]
+fn next_entry(reader: &mut Reader) -> Result<Option<Entry>> {
+    Ok(match reader.next_item()? {
+        Some(Item::Sample(Sample { time, weight, thread, stack, .. })) => {
+            let event = reader.details().event as u32;
+            Some(Entry::Sample(BareSample { time, weight, thread, stack, event }))
+        }
+        Some(Item::Switch { tid, time, is_on }) => Some(Entry::Switch { tid, time, is_on }),
+        None => None,
+    })
+}
+
 fn write_to(mut sink: impl Sink, mut reader: Reader, max_gap: u64) -> Result<()> {
-    // Whether a sample is dropped depends on those after it. Reading twice keeps the output in
-    // time order without holding samples back.
-    let mut gaps = Gaps::new(max_gap);
-    while let Some(sample) = reader.next_sample()? {
-        gaps.measure(sample.input, sample.thread, sample.stack, reader.tables());
+    // Whether a sample is dropped depends on those after it, so all are seen before any is written.
+    let (mut gaps, mut held) = (Gaps::new(max_gap), Some(Vec::new()));
+    while let Some(entry) = next_entry(&mut reader)? {
+        if let Entry::Sample(sample) = entry {
+            gaps.measure(0, sample.thread, sample.stack, reader.tables());
+        }
+        match &mut held {
+            Some(held) if held.len() < MOST_HELD && reader.details().failure.is_none() => {
+                held.push(entry)
+            }
+            _ => held = None,
+        }
     }
-    reader.rewind()?;
-    let mut samples = 0;
-    while let Some(item) = reader.next_item()? {
-        match item {
-            Item::Sample(sample) => {
-                let Some(thread) =
-                    gaps.admit(sample.input, sample.thread, sample.stack, reader.tables())
-                else {
+    if held.is_none() {
+        reader.rewind()?;
+    }
+    let (mut held, mut samples) = (held.map(Vec::into_iter), 0);
+    loop {
+        let entry = match &mut held {
+            Some(held) => held.next(),
+            None => next_entry(&mut reader)?,
+        };
+        match entry {
+            Some(Entry::Sample(sample)) => {
+                let tables = reader.tables();
+                let Some(thread) = gaps.admit(0, sample.thread, sample.stack, tables) else {
                     continue;
                 };
-                let details = reader.details();
                 // Joining may have mended what the unwinder could not.
-                let failure =
-                    details.failure.filter(|_| !gaps.is_whole(sample.stack, reader.tables()));
-                sink.sample(
-                    &Sample { thread, ..sample },
-                    details.event,
-                    failure,
-                    reader.resolver(),
-                )?;
+                let failure = reader
+                    .details()
+                    .failure
+                    .filter(|_| held.is_none() && !gaps.is_whole(sample.stack, tables));
+                sink.sample(&BareSample { thread, ..sample }, failure, reader.resolver())?;
                 samples += 1;
             }
-            Item::Switch { tid, time, is_on } => {
-                sink.switch(crate::formats::trace::Switch { is_on, time, tid })?
-            }
+            Some(Entry::Switch { tid, time, is_on }) => sink.switch(Switch { is_on, time, tid })?,
+            None => break,
         }
     }
     gaps.tell_of_drops();

@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
+use super::sink::BareSample;
 use crate::base::intern::Memo;
 use crate::formats::trace::{self, EncodedFrame, MetaInfo, Record, Writer};
-use crate::profile::{FrameId, Resolver, Sample, SymbolId, ThreadId, UnwindFailure};
+use crate::profile::{FrameId, Resolver, SymbolId, ThreadId, UnwindFailure};
 use crate::symbols::LibraryId;
 
 pub(super) struct Sink<'a> {
@@ -60,8 +61,7 @@ impl Numbers {
 impl super::sink::Sink for Sink<'_> {
     fn sample(
         &mut self,
-        sample: &Sample,
-        event: usize,
+        sample: &BareSample,
         failure: Option<UnwindFailure>,
         resolver: &Resolver,
     ) -> io::Result<()> {
@@ -72,7 +72,7 @@ impl super::sink::Sink for Sink<'_> {
             tid: resolver.tables[sample.thread].tid.id,
             frames: Vec::new(),
             period: sample.weight,
-            event: event as u32,
+            event: sample.event,
             failure: failure.map(translate),
         };
         self.writer.write_sample(&rest, frames)

@@ -5,14 +5,23 @@ use std::io;
 use anyhow::Result;
 
 use crate::formats::trace::{Switch, Totals};
-use crate::profile::{Resolver, Sample, ThreadId, UnwindFailure};
+use crate::profile::{Resolver, StackId, ThreadId, UnwindFailure};
+
+/// What they show of a sample.
+#[derive(Clone, Copy)]
+pub struct BareSample {
+    pub time: u64,
+    pub weight: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    /// An index into the input's events.
+    pub event: u32,
+}
 
 pub trait Sink {
-    /// `event` is an index into the input's events.
     fn sample(
         &mut self,
-        sample: &Sample,
-        event: usize,
+        sample: &BareSample,
         failure: Option<UnwindFailure>,
         resolver: &Resolver,
     ) -> io::Result<()>;

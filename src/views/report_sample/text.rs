@@ -6,12 +6,13 @@ use anyhow::{Result, ensure};
 use bstr::BString;
 use rustc_hash::FxHashMap;
 
+use super::sink::BareSample;
 use crate::base::bytes::Bytes;
 use crate::base::intern::Memo;
 use crate::base::text::cat;
 
 use crate::formats::trace::{self, EXECUTION_TYPES, MetaInfo, Record, UNWIND_ERRORS};
-use crate::profile::{FrameId, Resolver, Sample, ThreadId, UnwindFailure};
+use crate::profile::{FrameId, Resolver, ThreadId, UnwindFailure};
 
 pub(super) struct Sink<'a> {
     out: &'a mut dyn Write,
@@ -36,13 +37,16 @@ impl<'a> Sink<'a> {
 impl super::sink::Sink for Sink<'_> {
     fn sample(
         &mut self,
-        sample: &Sample,
-        event: usize,
+        sample: &BareSample,
         _: Option<UnwindFailure>,
         Resolver { tables, .. }: &Resolver,
     ) -> io::Result<()> {
         let (out, thread) = (&mut self.out, &tables[sample.thread]);
-        writeln!(out, "sample:\n  event_type: {}\n  time: {}", self.events[event], sample.time)?;
+        writeln!(
+            out,
+            "sample:\n  event_type: {}\n  time: {}",
+            self.events[sample.event as usize], sample.time
+        )?;
         writeln!(out, "  event_count: {}\n  thread_id: {}", sample.weight, thread.tid.id)?;
         print_name("  thread_name: ", thread.name.raw(), out)?;
         for (index, frame) in tables.stacks.frames(sample.stack).enumerate() {

@@ -1,6 +1,7 @@
 //! What all views have in common, tried in each of them.
 
 mod agreement;
+mod chains;
 mod gaps;
 mod ids;
 mod loss;

@@ -139,6 +139,11 @@ fn an_ordinary_user_gets_user_space_smaller_rings_and_advice() {
     assert_has!(run.stderr, "for want of locked memory");
     run.ok();
     assert_within!(dir.report("-i open/perf.data").under("main"), 96.0..=100.0);
+    // The command keeps the recorder from its rings.
+    dir.write("hog", "kill -STOP $PPID; ./split 30; kill -CONT $PPID");
+    let advice =
+        "Raise `ulimit -l` and -m, copy less stack with --call-graph dwarf,8192, or sample";
+    assert_has!(record("-g -o open/perf.data sh hog").stderr, advice);
     assert_has!(record("true").stderr, "-o /data/local/tmp/perf.data");
     assert_has!(
         record("-o open/k.data -e cpu-clock:k true").stderr,

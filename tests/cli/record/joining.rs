@@ -45,6 +45,16 @@ fn callers_that_alternate_quickly_are_not_guessed() {
 }
 
 #[test]
+fn the_last_sample_lends_no_caller_that_has_changed_since() {
+    let dir = require!(set_up());
+    dir.compile("two_callers.c", "-fomit-frame-pointer");
+    dir.record("-g -e cpu-clock:u --no-callchain-joiner ./two_callers flat 250 2");
+    let (right, wrong) = verdict(&dir, "perf.data");
+    assert_eq!(wrong, 0.0);
+    assert_within!(right, 95.0..=100.0);
+}
+
+#[test]
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn a_block_is_not_blamed_on_another_caller() {
     require!(harness::root());

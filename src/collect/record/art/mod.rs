@@ -150,6 +150,12 @@ impl Art {
         })
     }
 
+    /// Whether no process has a runtime.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.runtimes.is_empty()
+    }
+
     fn read(&mut self, pid: u32, libraries: &mut Libraries) {
         let Some(runtime) = self.runtimes.get_mut(&pid) else { return };
         runtime.is_fresh = true;
