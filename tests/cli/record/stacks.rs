@@ -79,16 +79,10 @@ fn a_frame_larger_than_the_copy_is_crossed_in_the_live_stack() {
     require!(harness::root());
     let dir = require!(set_up());
     let wide = start(&dir, "stacks", "wide");
-    let whole_share = || {
-        let recorder = start_recording(&dir, &format!("-g -f 500 -p {}", wide.pid()));
-        let_run(&wide, 400);
-        recorder.finish();
-        dir.report("").under("main")
-    };
-    // A recorder that is kept waiting takes no snapshots, and rightly leaves those stacks cut.
-    let mut shares = Vec::new();
-    let mut tries = std::iter::repeat_with(whole_share).take(8).inspect(|&it| shares.push(it));
-    assert!(tries.any(|share| NEARLY_ALL.contains(&share)), "{shares:?}");
+    let recorder = start_recording(&dir, &format!("-g -f 500 -p {}", wide.pid()));
+    let_run(&wide, 400);
+    recorder.finish();
+    assert_within!(dir.report("").under("main"), NEARLY_ALL);
 }
 
 #[test]
