@@ -2,7 +2,11 @@
 //! `docs/internals/performance.md` explains the work and has the figures.
 
 #[cfg(perf_events)]
+mod burst;
+#[cfg(perf_events)]
 mod heap;
+#[cfg(perf_events)]
+mod instructions;
 #[cfg(perf_events)]
 mod measure;
 #[cfg(perf_events)]
@@ -15,6 +19,8 @@ fn main() -> anyhow::Result<()> {
     let bench = measure::Bench::new()?;
     reporting::run(&bench)?;
     recording::run(&bench)?;
+    instructions::of_recorder(&bench)?;
+    burst::run(&bench)?;
     heap::run(&bench)
 }
 

@@ -21,7 +21,13 @@ pub enum Family {
 pub struct Tool {
     pub name: &'static str,
     pub family: Family,
-    path: PathBuf,
+    pub path: PathBuf,
+}
+
+impl Tool {
+    pub fn is_this_project(&self) -> bool {
+        self.family == Family::Simpleperf && self.name != "upstream"
+    }
 }
 
 /// What one run took: seconds, and bytes resident.
@@ -48,14 +54,30 @@ impl Bench {
                 .map(|it| it.join(name))
                 .find(|it| it.is_file())
         };
-        let static_build =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("target/dist/android/x86_64/simpleperf");
+        let built = |path| Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("target").join(path));
         let mut tools = Vec::new();
         for (name, family, path, how) in [
             ("ours", Family::Simpleperf, Some(env!("CARGO_BIN_EXE_simpleperf").into()), ""),
-            ("ours, static", Family::Simpleperf, Some(static_build), "run .ci/dist x86_64"),
             (
-                "reference",
+                "ours, static",
+                Family::Simpleperf,
+                built("dist/android/x86_64/simpleperf"),
+                "run .ci/dist x86_64",
+            ),
+            (
+                "0.1.0",
+                Family::Simpleperf,
+                built("baseline/target/release/simpleperf"),
+                "run benches/baseline",
+            ),
+            (
+                "0.1.0, static",
+                Family::Simpleperf,
+                built("baseline/target/dist/android/x86_64/simpleperf"),
+                "run benches/baseline x86_64",
+            ),
+            (
+                "upstream",
                 Family::Simpleperf,
                 std::env::var_os("SIMPLEPERF_REF").map(PathBuf::from),
                 "set SIMPLEPERF_REF",
@@ -111,14 +133,32 @@ impl Bench {
         command
     }
 
-    /// Starts `tool`. Its output is discarded, and its log is kept for [`Bench::log`].
-    pub fn start(&self, tool: &Tool, line: &str) -> Result<Child> {
-        let mut command = self.command(&tool.path, line);
+    /// Builds the C program `name` in the scratch folder.
+    pub fn compile(&self, name: &str, source: &str) -> Result<()> {
+        std::fs::write(self.path(&format!("{name}.c")), source)?;
+        let status = self.command("cc", &format!("-O2 -pthread {name}.c -o {name}")).status()?;
+        ensure!(status.success(), "cannot compile {name}.c");
+        Ok(())
+    }
+
+    /// Starts `program`. Its output is discarded, and its log is kept for [`Bench::log`].
+    pub fn start(&self, program: impl AsRef<std::ffi::OsStr>, line: &str) -> Result<Child> {
+        let mut command = self.command(program, line);
+        // A backtrace for each error that is handled would be counted.
+        command.env_remove("RUST_BACKTRACE");
         Ok(command.stdout(Stdio::null()).stderr(File::create(self.path("log"))?).spawn()?)
     }
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    /// How many samples a recorder says that it took.
+    pub fn samples_logged(&self) -> Option<u64> {
+        let log = self.log().replace(',', "");
+        let of_perf = || log.split_once(" samples)")?.0.rsplit('(').next();
+        let of_simpleperf = || log.split_once("Samples recorded: ")?.1.split(['.', ' ']).next();
+        of_simpleperf().or_else(of_perf)?.parse().ok()
     }
 
     /// Waits for `child` to succeed. The wall time counts from `since`.
@@ -148,7 +188,7 @@ impl Bench {
 
     pub fn run(&self, tool: &Tool, line: &str) -> Result<Cost> {
         let since = Instant::now();
-        self.finish(self.start(tool, line)?, since)
+        self.finish(self.start(&tool.path, line)?, since)
     }
 
     /// Times the line that `line_for` gives for each tool, and prints the median costs beside ours.
@@ -170,7 +210,7 @@ impl Bench {
                         true
                     }
                     Err(error) => {
-                        println!("  {:<13}failed: {error}", tool.name);
+                        println!("  {:<15}failed: {error}", tool.name);
                         false
                     }
                 }
@@ -182,7 +222,7 @@ impl Bench {
             let Cost { wall, cpu, peak_memory } = runs[(runs.len() - 1) / 2];
             let ratio = wall / *ours.get_or_insert(wall);
             println!(
-                "  {:<13}{wall:9.4} s wall {cpu:9.4} s CPU {:7.1} MB {ratio:8.2} times our wall time",
+                "  {:<15}{wall:9.4} s wall {cpu:9.4} s CPU {:7.1} MB {ratio:8.2} times our wall time",
                 tool.name,
                 peak_memory / 1e6
             );

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
+use crate::instructions;
 use crate::measure::{Bench, Cost, Family};
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -43,6 +44,9 @@ fn phone(bench: &Bench, recording: &str) -> Result<()> {
         bench.compare(&format!("phone, {view}"), |family| {
             (family == Family::Simpleperf).then(|| format!("{view} -i phone.data"))
         });
+    }
+    for view in ["report", "report -g", "report-sample --protobuf --show-callchain", "dump"] {
+        instructions::of_view(bench, view);
     }
     if bench.begin("phone, ten times the samples") {
         ours(bench, &format!("merge -o ten.data {}", "-i phone.data ".repeat(10)))?;
