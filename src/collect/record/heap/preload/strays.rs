@@ -1,11 +1,13 @@
 //! Noticing the command's descendants that the library does not follow.
 
 use std::collections::BTreeSet;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use rustix::fs::{Mode, OFlags};
 
 use super::channel::NAME;
 use super::library::obstacle_in;
@@ -19,8 +21,8 @@ pub struct Strays {
     pub roots: Vec<u32>,
     /// What was not followed, a sentence each.
     pub gaps: BTreeSet<String>,
-    /// The inodes of the programs that were looked into.
-    examined: BTreeSet<u64>,
+    /// The programs that were looked into, by inode and path.
+    examined: BTreeSet<(u64, PathBuf)>,
     /// Pids with the inodes of their programs, each with when it was first seen without the channel.
     /// The time is `None` once that is settled.
     seen: Vec<((u32, u64), Option<Instant>)>,
@@ -30,7 +32,7 @@ pub struct Strays {
 impl Strays {
     /// Looks into the program that `file` leads to, and that is called `name`.
     pub fn examine(&mut self, inode: u64, file: &Path, name: &Path) {
-        if self.examined.insert(inode)
+        if self.examined.insert((inode, name.to_owned()))
             && let Some(obstacle) = obstacle_in(file)
         {
             self.tell(name, &obstacle);
@@ -56,7 +58,14 @@ impl Strays {
         let (mut pids, before) = (self.roots.clone(), std::mem::take(&mut self.seen));
         while let Some(pid) = pids.pop() {
             pids.extend(procfs::children(pid));
-            let link = PathBuf::from(format!("/proc/{pid}/exe"));
+            // It is held, or a program that ends just now would count as examined.
+            let exe = rustix::fs::open(
+                format!("/proc/{pid}/exe"),
+                OFlags::PATH | OFlags::CLOEXEC,
+                Mode::empty(),
+            );
+            let Ok(exe) = exe else { continue };
+            let link = PathBuf::from(format!("/proc/self/fd/{}", exe.as_raw_fd()));
             let (Ok(name), Ok(file)) = (link.read_link(), link.metadata()) else { continue };
             self.examine(file.ino(), &link, &name);
             let key = (pid, file.ino());
