@@ -105,7 +105,7 @@ impl Drain {
             pressure: pressure.clone(),
         };
         let reader = RingReader::new(*attr, buffers, filter, periods.clone(), channels);
-        // On Android, even an app may. Without stacks, a ring lasts for seconds.
+        // Android lets even an app raise its priority. Without stacks, a ring lasts for seconds.
         let has_priority = system::may_raise_priority() || Android::is_present();
         let standbys = if has_priority || attr.sample_stack_user == 0 { 0 } else { STANDBYS };
         let thread = Builder::new().name("drain".into()).spawn(move || reader.run(standbys))?;

@@ -8,13 +8,18 @@ use crate::assert_has;
 use crate::harness::made_up::MadeUp;
 use crate::harness::{Run, SIMPLEPERF, Scratch};
 
-/// Cuts `name` to `len` bytes while `line` waits for its output to be read, and gives its message.
-fn cut_under(dir: &Scratch, line: &str, name: &str, len: u64) -> String {
+/// Cuts `name` to `len` bytes while `line` waits for all but the first byte of its output to be read.
+fn run_cut(dir: &Scratch, line: &str, name: &str, len: u64) -> Run {
     let mut command = dir.command(SIMPLEPERF, line);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     std::fs::File::options().write(true).open(dir.path(name)).unwrap().set_len(len).unwrap();
-    let run = Run::from(child.wait_with_output().unwrap());
+    Run::from(child.wait_with_output().unwrap())
+}
+
+/// The message with which that fails.
+fn cut_under(dir: &Scratch, line: &str, name: &str, len: u64) -> String {
+    let run = run_cut(dir, line, name, len);
     assert_eq!(run.code, Some(1), "{line}, cut to {len}: {}", run.stderr);
     run.stderr
 }
@@ -26,10 +31,14 @@ fn a_recording_that_shrinks_is_an_error() {
     let whole = file.bytes();
     // The last cut lies within the last page, which reads as zeros and raises no signal.
     for len in [0, 1_000_000, 200 + file.data.len() as u64 - 30] {
-        for line in ["dump", "report-sample", "export --format perf-script"] {
+        for line in ["dump", "export --format perf-script"] {
             dir.write("perf.data", &whole);
             assert_has!(cut_under(&dir, line, "perf.data", len), "shrank while it was being read");
         }
+        // This one has read it all before it prints.
+        dir.write("perf.data", &whole);
+        let expected = dir.ok("report-sample");
+        assert!(run_cut(&dir, "report-sample", "perf.data", len).ok() == expected[1..]);
     }
 }
 
