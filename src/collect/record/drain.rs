@@ -169,6 +169,11 @@ impl Drain {
         Ok(true)
     }
 
+    /// Takes the memory that an ordinary stall needs now, and not when the first one comes.
+    pub fn prefault(&self) {
+        self.returns.prefault(8 * batches::BATCH_SIZE);
+    }
+
     /// Whether records wait in the queue.
     pub fn is_behind(&self) -> bool {
         self.pressure.queued_bytes() > 0

@@ -67,9 +67,10 @@ impl RingReader {
         buffers: Buffers,
         filter: Option<Box<dyn RecordFilter>>,
         periods: Option<Periods>,
-        main: Channels,
+        mut main: Channels,
     ) -> RingReader {
-        let (rings, fronts, may_have_lost, batch, has_finished) = Default::default();
+        let (batch, (rings, fronts, may_have_lost, has_finished)) =
+            (main.spares.take(), Default::default());
         RingReader {
             attr,
             buffers,

@@ -92,6 +92,10 @@ pub fn run(
     let drain = Drain::start(&events, &attr, config.buffers)?;
     let (file, preprocessor) = match destination {
         Destination::File(output) => {
+            // A flight recorder is left running, so its memory should not creep up.
+            if output.flight.is_some() {
+                drain.prefault();
+            }
             let (file, mut preprocessor) =
                 RecordFile::create(&mut config, &output, &events, listed_events, arch)?;
             if let Some(time_conv) = drain.time_conv {
