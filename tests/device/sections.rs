@@ -144,6 +144,8 @@ fn off_cpu_time_needs_no_root() {
 fn thread_states_agree_with_perf_sched_timehist() {
     let (device, server) = require!(set_up());
     let perf = require!(harness::tool("perf"));
+    // The cores share one clock, so the other's turn could fall between the two views of a switch.
+    device.ok(User::Root, "echo 0 >/sys/devices/system/cpu/cpu1/online");
     for mode in ["lock", "cpu"] {
         let system = "simpleperf record -a -e sched:sched_switch,sched:sched_waking -o system.data";
         device.ok(
