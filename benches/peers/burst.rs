@@ -37,7 +37,8 @@ fn record(bench: &Bench, tool: &Tool) -> Result<u64> {
         Family::Perf => "-N --call-graph dwarf,65528 -F 4000",
         _ => "-g",
     };
-    let user = "--reuid 65534 --regid 65534 --clear-groups";
+    // Upstream takes a uid from 10000 up for an app's.
+    let user = "--reuid 9999 --regid 9999 --clear-groups";
     let line = format!("{user} ./recorder record {flags} -e cpu-clock:u -o burst.data ./burst");
     bench.finish(bench.start("setpriv", &line)?, Instant::now())?;
     std::fs::remove_file(bench.path("burst.data"))?;
