@@ -5,7 +5,7 @@ use std::fs::File;
 use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::measure::{Bench, Cost};
 
@@ -17,9 +17,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if !bench.begin("heap, at 50,000 allocations and as many frees a second") {
         return Ok(());
     }
-    std::fs::write(bench.path("allocate.c"), include_str!("allocate.c"))?;
-    let built = bench.command("cc", "-O2 allocate.c -o allocate").status()?;
-    ensure!(built.success(), "cannot compile the workload");
+    bench.compile("allocate", include_str!("allocate.c"))?;
     let (trial, ..) = quickest(bench, "./allocate".as_ref(), "20000 10000")?;
     let work = format!("{ROUNDS} {:.0}", 10_000.0 * 20_000.0 / RATE / trial);
     let (bare, ..) = quickest(bench, "./allocate".as_ref(), &work)?;
