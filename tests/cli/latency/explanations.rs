@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{MS, latency, list, number, recorded, set_up};
+use super::{MS, latency, list, number, recorded, samples, set_up};
 use crate::harness::Scratch;
 use crate::{assert_has, assert_within, require};
 
@@ -61,7 +61,9 @@ fn a_chain_of_wakers_is_followed_to_the_one_that_worked() {
 fn a_request_that_computes_shows_what_a_typical_one_does_not() {
     let dir = require!(recorded("compute"));
     let request = request_in(&dir, "rebuild_table");
-    assert!(number(&request["states"]["running"]) >= 80 * MS, "{request}");
+    // The program goes by its CPU clock, which also counts the switches that preempt it.
+    let switches = list(&request["parts"]).iter().map(|it| number(&it["waits"])).sum::<u64>();
+    assert!(number(&request["states"]["running"]) + switches * MS / 20 >= 80 * MS, "{request}");
     let work = part_in(&request["parts"], "running");
     assert_eq!((&work["site"]["stack"][0], &work["typical"]), (&json!("rebuild_table"), &json!(0)));
     // Other tests may keep it from a CPU for longer still.
@@ -91,6 +93,22 @@ fn an_uninterruptible_wait_is_io_and_a_sleep_ends_by_a_timer() {
     assert_within!(number(&request["states"]["io"]), 80 * MS..=number(&request["duration"]));
     let child = &part_in(&request["parts"], "io")["woken_by"];
     assert_eq!(part_in(&child["meanwhile"], "sleeping")["woken_by"]["kind"], "timer");
+}
+
+#[test]
+fn a_thread_that_wakes_another_by_exiting_has_its_name() {
+    let dir = require!(set_up());
+    dir.compile("joiner.c", "");
+    dir.record("--wakers ./joiner");
+    let lines = samples(&dir, "");
+    for name in ["worker", "straggler"] {
+        let own = lines.iter().find(|it| it["thread"] == name).unwrap();
+        let woken = lines.iter().rfind(|it| it["waker"]["tid"] == own["tid"]).expect(name);
+        assert_eq!(
+            [&woken["thread"], &woken["waker"]["thread"], &woken["waker"]["pid"]],
+            [&json!("joiner"), &own["thread"], &own["pid"]]
+        );
+    }
 }
 
 #[test]

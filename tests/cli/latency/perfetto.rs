@@ -83,6 +83,17 @@ fn its_tables_have_our_totals() {
 }
 
 #[test]
+fn a_thread_has_its_latest_name() {
+    let dir = require!(set_up());
+    dir.compile("joiner.c", "");
+    dir.record("--wakers ./joiner");
+    let [names] =
+        require!(query(&dir, "", ["select name, count(*) from thread where tid != 0 group by 1"]));
+    let expected = [("joiner", 2), ("straggler", 1), ("worker", 1)];
+    assert_eq!(names, expected.map(|(name, count)| (name.to_owned(), count)).into());
+}
+
+#[test]
 fn its_times_are_those_of_the_boot_clock() {
     let dir = require!(set_up());
     let uptime = || {

@@ -125,7 +125,11 @@ impl Wakers {
             }
         }
         let Some(wakee) = self.wakee(sample, members, is_member) else { return Ok(true) };
-        let &Sample { time, cpu, pid, tid, .. } = sample;
+        let &Sample { time, cpu, mut pid, mut tid, .. } = sample;
+        // The last thread of a process has lost its id by the time it tells the parent.
+        if let Some(last) = kernels_tid.filter(|_| tid == u32::MAX && self.local_tids.is_none()) {
+            (pid, tid) = (last, last);
+        }
         let (context, chain) = (WakeContext::from_flags(flags), Words::default());
         let mut wakeup = Wakeup { time, wakee, cpu, context, pid, tid, name: b"", chain };
         if is_member && context != WakeContext::HardIrq {

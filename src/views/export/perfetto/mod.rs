@@ -71,11 +71,12 @@ impl Exporter for Perfetto {
         }
         let (tables, heap) = (reader.tables(), reader.heaps()[0].as_deref());
         let mut writer = Writer::new(&tables.inputs[0].metadata, out)?;
-        let threads =
-            (samples.values().flatten().chain(blocks.iter().map(|it| &it.0)).map(|it| it.thread))
-                .chain(waits.iter().filter_map(|(_, wait)| wait.waker?.thread))
-                .chain(tables.inputs[0].sections.iter().map(|it| it.thread));
-        writer.write(process_tree(threads, tables))?;
+        let sampled = samples.values().flatten().chain(blocks.iter().map(|it| &it.0));
+        let wakers = waits.iter().filter_map(|(_, wait)| wait.waker);
+        let sightings = (sampled.map(|it| (it.time, it.thread)))
+            .chain(wakers.filter_map(|it| Some((it.time, it.thread?))))
+            .chain(tables.inputs[0].sections.iter().map(|it| (it.time.end, it.thread)));
+        writer.write(process_tree(sightings.collect(), tables))?;
         if !self.no_thread_states {
             scheduling::write(&waits, tables, &mut writer)?;
         }
@@ -88,10 +89,12 @@ impl Exporter for Perfetto {
     }
 }
 
-/// Each thread under its latest name.
-fn process_tree(threads: impl Iterator<Item = ThreadId>, tables: &Tables) -> Packet {
+/// Each thread under the name that it had when it was last seen.
+fn process_tree(mut sightings: Vec<(u64, ThreadId)>, tables: &Tables) -> Packet {
+    sightings.sort_unstable();
+    sightings.dedup_by_key(|it| it.1);
     let (mut processes, mut names) = (BTreeMap::new(), BTreeMap::new());
-    for thread in std::collections::BTreeSet::from_iter(threads).into_iter().map(|it| &tables[it]) {
+    for thread in sightings.into_iter().map(|(_, thread)| &tables[thread]) {
         let (pid, tid) = (Some(thread.pid.id), Some(thread.tid.id));
         if thread.tid.id > 0 {
             processes.insert(pid, Process { pid, cmdline: vec![thread.process_name.to_string()] });
