@@ -19,7 +19,7 @@ fn sysstat(table: &str, title: &str) -> f64 {
     table.lines().last().unwrap().split_whitespace().nth(column.unwrap()).unwrap().parse().unwrap()
 }
 
-#[test]
+#[test(alone)]
 fn it_agrees_with_pidstat_and_mpstat_on_a_known_duty_cycle() {
     require!(harness::tool("pidstat"));
     let scratch = Scratch::new();

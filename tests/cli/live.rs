@@ -23,7 +23,7 @@ fn shows_split(table: &str, more: &str, less: &str) -> bool {
     (share(table, more) - 75.0).abs() < 4.0 && (share(table, less) - 25.0).abs() < 4.0
 }
 
-#[test]
+#[test(alone)]
 fn top_shows_the_split_follows_the_load_and_obeys_keys() {
     require!(harness::perf_events());
     let scratch = Scratch::new();

@@ -15,7 +15,7 @@ fn part_in<'a>(parts: &'a Value, state: &str) -> &'a Value {
     list(parts).iter().find(|it| it["state"] == state).unwrap_or_else(|| panic!("{parts}"))
 }
 
-#[test]
+#[test(alone)]
 fn the_request_that_waits_for_a_mutex_leads_to_its_holder() {
     let dir = require!(recorded("lock"));
     let found = latency(&dir, "");
@@ -44,7 +44,7 @@ fn the_request_that_waits_for_a_mutex_leads_to_its_holder() {
     assert!(!text.contains("schedule") && !text.contains("\n2. "), "{text}");
 }
 
-#[test]
+#[test(alone)]
 fn a_chain_of_wakers_is_followed_to_the_one_that_worked() {
     let dir = require!(recorded("chain"));
     let holder = &latency(&dir, "")["slowest"][0]["parts"][0]["woken_by"];
@@ -57,7 +57,7 @@ fn a_chain_of_wakers_is_followed_to_the_one_that_worked() {
     );
 }
 
-#[test]
+#[test(alone)]
 fn a_request_that_computes_shows_what_a_typical_one_does_not() {
     let dir = require!(recorded("compute"));
     let request = request_in(&dir, "rebuild_table");
@@ -71,7 +71,7 @@ fn a_request_that_computes_shows_what_a_typical_one_does_not() {
     assert!(request["cause"] == "running" || runnable + 2 * MS > running, "{request}");
 }
 
-#[test]
+#[test(alone)]
 fn a_request_that_waits_for_a_cpu_shows_who_had_it() {
     let dir = require!(recorded("cpu"));
     let slowest = &latency(&dir, "")["slowest"][0];
@@ -86,7 +86,7 @@ fn a_request_that_waits_for_a_cpu_shows_who_had_it() {
     assert_has!(dir.ok("latency"), "It is slow from waiting for a CPU");
 }
 
-#[test]
+#[test(alone)]
 fn an_uninterruptible_wait_is_io_and_a_sleep_ends_by_a_timer() {
     let dir = require!(recorded("disk"));
     let request = request_in(&dir, "spawn_helper");
@@ -95,7 +95,7 @@ fn an_uninterruptible_wait_is_io_and_a_sleep_ends_by_a_timer() {
     assert_eq!(part_in(&child["meanwhile"], "sleeping")["woken_by"]["kind"], "timer");
 }
 
-#[test]
+#[test(alone)]
 fn a_thread_that_wakes_another_by_exiting_has_its_name() {
     let dir = require!(set_up());
     dir.compile("joiner.c", "");
@@ -111,7 +111,7 @@ fn a_thread_that_wakes_another_by_exiting_has_its_name() {
     }
 }
 
-#[test]
+#[test(alone)]
 fn without_sections_it_explains_the_longest_waits() {
     let dir = require!(set_up());
     dir.record("--wakers ./server lock");

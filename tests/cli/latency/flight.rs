@@ -19,7 +19,7 @@ fn await_file(dir: &Scratch, name: &str) {
     harness::wait_until("a dump is written", || dir.path(name).exists());
 }
 
-#[test]
+#[test(alone)]
 fn a_dump_holds_the_last_seconds_and_names_from_before() {
     let dir = require!(set_up());
     let recorder = start(&dir, "--keep-last 0.5 ./server lock forever");
@@ -48,7 +48,7 @@ fn a_dump_holds_the_last_seconds_and_names_from_before() {
     assert!(ends[1] > ends[0]);
 }
 
-#[test]
+#[test(alone)]
 fn a_slow_section_makes_a_dump_and_recording_goes_on() {
     let dir = require!(set_up());
     let recorder =

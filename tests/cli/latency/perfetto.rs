@@ -47,7 +47,7 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
 }
 
-#[test]
+#[test(alone)]
 fn its_tables_have_our_totals() {
     let dir = require!(recorded("chain"));
     let leaves = "select f.name, count(*) from perf_sample s join stack_profile_callsite c on c.id = s.callsite_id \

@@ -10,7 +10,7 @@ fn total(dir: &Scratch, flags: &str) -> u64 {
     dir.report(flags).rows().iter().map(|row| number(&row["self"]["period"])).sum()
 }
 
-#[test]
+#[test(alone)]
 fn sections_and_times_divide_the_total_in_every_view() {
     let dir = require!(recorded("lock"));
     let whole = total(&dir, "");

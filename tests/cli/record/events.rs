@@ -96,7 +96,7 @@ fn a_uprobe_samples_each_call_and_is_removed_even_after_a_kill() {
     harness::wait_until("the probe is removed", || !is_there());
 }
 
-#[test]
+#[test(alone)]
 fn a_program_that_sleeps_half_its_time_shows_half() {
     require!(harness::root());
     let dir = require!(set_up());
