@@ -116,12 +116,23 @@ fn samplys_parser_reads_the_same_samples_and_symbols() {
 #[test]
 fn the_reference_reports_what_we_report() {
     let (dir, reference) = (require!(set_up()), require!(harness::reference()));
-    for flags in
-        ["-g ./stacks family", "-g -z ./stacks syscalls", "-g --trace-offcpu ./stacks naps"]
-    {
+    for flags in ["-g ./stacks family", "-g -z ./stacks syscalls"] {
         dir.record(flags);
         for report in ["report -n", "report --children --csv"] {
             assert_eq!(dir.ok(report), dir.exec(&reference, report).ok(), "{flags}: {report}");
         }
     }
+    // It weighs these by the time to the next sample, and so lacks the thread's last.
+    dir.record("-g --trace-offcpu ./stacks naps");
+    let samples = |csv: String| {
+        let rows = csv.lines().skip_while(|line| !line.starts_with("Overhead,")).skip(1);
+        let counted = rows.map(|row| Vec::from_iter(row.split(',')));
+        Vec::from_iter(counted.flat_map(|it| vec![it[2].to_owned(); it[1].parse().unwrap()]))
+    };
+    let report = "report -n --csv --sort symbol";
+    let mut ours = samples(dir.ok(report));
+    for symbol in samples(dir.exec(&reference, report).ok()) {
+        ours.swap_remove(ours.iter().position(|it| *it == symbol).expect(&symbol));
+    }
+    assert_eq!(ours.len(), 1, "{ours:?}");
 }
