@@ -3,11 +3,37 @@
 //! Only the leader is sampled, and each sample reads the whole group. As in `perf report`, it
 //! stands for one sample of each member, whose period is what that member counted since the last.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::stream::EventIndex;
 use super::{Attr, AttrFlags, Event, RawRecord, ReadFormat, RecordHeader, SampleType, kind};
+
+/// A sample's first fields, which are of one word each.
+const BEFORE_PERIOD: [SampleType; 8] = {
+    use SampleType as S;
+    [S::IDENTIFIER, S::IP, S::TID, S::TIME, S::ADDR, S::ID, S::STREAM_ID, S::CPU]
+};
+
+fn reads_group(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::READ) && attr.read_format.contains(ReadFormat::ID)
+}
+
+/// Whether the members' periods are only in the attributes that [`GroupSamples`] gives them, as
+/// after `-c`.
+pub(super) fn lacks_period(attr: &Attr) -> bool {
+    reads_group(attr) && !attr.sample_type.contains(SampleType::PERIOD)
+}
+
+/// Sets `out` to such a member's sample with a period field, so that it can be stored.
+pub(super) fn add_period(sample: &RawRecord, out: &mut Vec<u8>) -> Result<()> {
+    let header = RecordHeader { size: sample.header.size + 8, ..sample.header };
+    ensure!(header.size <= u16::MAX.into(), "a sample of a group has no room for its period");
+    let present = BEFORE_PERIOD.iter().filter(|&&it| sample.attr.sample_type.contains(it));
+    let (before, after) = sample.body().split_at(8 * present.count());
+    *out = [&header.encode(), before, &sample.attr.sample_period.to_le_bytes(), after].concat();
+    Ok(())
+}
 
 pub(super) struct GroupSamples {
     events: EventIndex,
@@ -31,10 +57,7 @@ impl GroupSamples {
     ) -> Result<bool> {
         use SampleType as S;
         let fields = record.attr.sample_type;
-        if record.header.kind != kind::SAMPLE
-            || !fields.contains(S::READ)
-            || !record.attr.read_format.contains(ReadFormat::ID)
-        {
+        if record.header.kind != kind::SAMPLE || !reads_group(record.attr) {
             return Ok(false);
         }
         let sample = record.sample()?;
@@ -50,9 +73,8 @@ impl GroupSamples {
                 continue;
             }
             record.bytes.clone_into(&mut self.bytes);
-            let layout =
-                [S::IDENTIFIER, S::IP, S::TID, S::TIME, S::ADDR, S::ID, S::STREAM_ID, S::CPU];
-            let present = layout.into_iter().chain([S::PERIOD]).filter(|&it| fields.contains(it));
+            let present =
+                BEFORE_PERIOD.into_iter().chain([S::PERIOD]).filter(|&it| fields.contains(it));
             for (field, word) in present.zip(self.bytes[RecordHeader::SIZE..].as_chunks_mut().0) {
                 if field == S::PERIOD {
                     *word = period.to_le_bytes();

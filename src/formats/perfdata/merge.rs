@@ -7,10 +7,11 @@ use std::fs::File;
 use anyhow::{Result, bail, ensure};
 use bstr::BString;
 
+use super::group_samples::{add_period, lacks_period};
 use super::{
     Attr, BuildIdEntry, CpuMode, Feature, Features, FileKind, FileSymbols, JitProcess, MetaInfo,
-    Mmap, ProcessIdentity, RawRecord, Record, Recording, Writer, encode, extension, kind,
-    numbered_path,
+    Mmap, ProcessIdentity, RawRecord, Record, Recording, SampleType, Writer, encode, extension,
+    kind, numbered_path,
 };
 use crate::base::stopped_by::StoppedBy;
 
@@ -36,7 +37,11 @@ pub fn merge(
     for (event, id) in inputs.iter().copied().flat_map(ids) {
         event_of.entry(id).or_insert(event);
     }
+    let needs_period = |attr: &Attr| first.is_from_linux_perf() && lacks_period(attr);
     for (index, event) in events.iter_mut().enumerate() {
+        if needs_period(&event.attr) {
+            event.attr.sample_type |= SampleType::PERIOD;
+        }
         event.ids =
             event_of.iter().filter(|(_, event)| **event == index).map(|(id, _)| *id).collect();
     }
@@ -56,6 +61,10 @@ pub fn merge(
             _ if record.is_checkpoint() => Ok(()),
             kind::PERF_TRACING_DATA if input.header.is_pipe() => Ok(()),
             _ if !keep(record)? => Ok(()),
+            kind::SAMPLE if needs_period(record.attr) => {
+                add_period(record, &mut scratch)?;
+                Ok(writer.record(&scratch)?)
+            }
             kind::MMAP | kind::MMAP2 if !renames.is_empty() => {
                 if let Record::Mmap(mmap) = record.parse()?
                     && let Some(path) = renames.get(mmap.path)

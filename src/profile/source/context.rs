@@ -1,8 +1,5 @@
 //! What a source works with, and what it gives.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-
 use anyhow::Result;
 
 use crate::profile::filter::Filter;
@@ -10,7 +7,7 @@ use crate::profile::labels::Labeller;
 use crate::profile::options::{Depth, Options};
 use crate::profile::resolver::Resolver;
 use crate::profile::sample::{Details, RawSample, Site};
-use crate::profile::tables::{FrameId, ThreadId};
+use crate::profile::tables::FrameId;
 use crate::profile::threads::Threads;
 use crate::profile::wait::Waker;
 use crate::symbols::Mapping;
@@ -61,8 +58,6 @@ pub enum Interest {
 pub struct Context {
     pub resolver: Resolver,
     pub threads: Threads,
-    /// By tid and time, each thread as it was when it exited. The first pass for sections fills it.
-    pub exits: BTreeMap<(u32, u64), ThreadId>,
     pub filter: Filter,
     /// By event.
     pub interests: Vec<Interest>,
@@ -82,7 +77,6 @@ impl Context {
         Context {
             resolver,
             threads: Threads::default(),
-            exits: BTreeMap::new(),
             filter: Filter::new(options.filter.clone()),
             interests: Vec::new(),
             depth,
@@ -103,13 +97,6 @@ impl Context {
     pub fn restart(&mut self) {
         self.resolver.processes.restart();
         (self.threads, self.recorded_samples, self.lost_samples) = Default::default();
-    }
-
-    /// The last thread to have exited as `tid` within `times`, unless another has that id now.
-    pub fn exited(&self, tid: u32, times: RangeInclusive<u64>) -> Option<ThreadId> {
-        let (_, &thread) =
-            self.exits.range((tid, *times.start())..=(tid, *times.end())).next_back()?;
-        self.threads.has_exited(tid).then_some(thread)
     }
 
     /// Counts a sample, and says whether its stack is worth resolving.

@@ -1,13 +1,14 @@
 //! A first pass over a recording for its sections, which are written only when they end.
 
 use anyhow::{Context as _, Result};
+use rustc_hash::FxHashMap;
 
 use super::context::Context;
 use crate::base::ranges::Ranges;
 use crate::base::text::with_commas;
 use crate::formats::perfdata::extension::{Channel, Loss, SECTIONS_KEY, WAKERS_KEY};
 use crate::formats::perfdata::{Extension, Record, Recording, kind};
-use crate::profile::section::Section;
+use crate::profile::section::{Section, ThreadId};
 
 #[derive(Default)]
 pub struct Survey {
@@ -24,6 +25,9 @@ impl Survey {
             return Ok(Survey::default());
         }
         let (mut sections, mut losses) = (Vec::new(), Vec::new());
+        // A section may be written just after its thread has gone.
+        let mut exited: FxHashMap<u32, ThreadId> = FxHashMap::default();
+        let Context { threads, resolver, .. } = context;
         let mut records = recording.records();
         let cannot_read = || format!("cannot read {}", recording.name);
         while let Some(raw) = records.next().with_context(cannot_read)? {
@@ -34,9 +38,7 @@ impl Survey {
                 Record::Extension(Extension::Section(it))
                     if pauses.overlaps(&(it.start..it.end)) => {}
                 Record::Extension(Extension::Section(it)) => {
-                    // A section may be written just after its thread has gone.
-                    let gone = context.exited(it.tid, 0..=u64::MAX);
-                    let Context { threads, resolver, .. } = context;
+                    let gone = exited.get(&it.tid).copied().filter(|_| threads.has_exited(it.tid));
                     let section = Section {
                         title: resolver.tables.name(it.title),
                         name: resolver.tables.name(it.name()),
@@ -49,12 +51,8 @@ impl Survey {
                 }
                 Record::Extension(Extension::Loss(loss)) => losses.push(loss),
                 record => {
-                    let Context { threads, exits, resolver, .. } = context;
                     if let Record::Exit(task) = record {
-                        exits.insert(
-                            (task.tid, raw.time()),
-                            threads.get(task.pid, task.tid, resolver),
-                        );
+                        exited.insert(task.tid, threads.get(task.pid, task.tid, resolver));
                     }
                     threads.apply(&record, resolver);
                     resolver.apply(&record);

@@ -22,13 +22,17 @@ fn totals(dir: &Scratch, event: &str) -> (u64, u64) {
 
 #[test]
 fn every_member_of_a_sampled_group_has_its_counts() {
-    for flags in ["", "-c 500000", "--call-graph dwarf,512"] {
+    for flags in ["", "-c 500000", "--call-graph dwarf,512", "-c 500000 -g"] {
         let dir = require!(record(&format!("{flags} -e {{cpu-clock,task-clock,page-faults}}:Su")));
         let events = ["cpu-clock", "task-clock", "page-faults"];
-        let reports = dir.reports("");
-        let ours = reports.iter().map(|it| (it.samples(), it.0["period"].as_u64().unwrap()));
-        assert_eq!(Vec::from_iter(ours), events.map(|event| totals(&dir, event)), "{flags}");
-        assert_within!(reports[1].own("heavy"), 50.0..);
+        dir.ok("merge -i perf.data -o merged.data");
+        for input in ["perf.data", "merged.data"] {
+            let reports = dir.reports(&format!("-i {input}"));
+            let ours = reports.iter().map(|it| (it.samples(), it.0["period"].as_u64().unwrap()));
+            let theirs = events.map(|event| totals(&dir, event));
+            assert_eq!(Vec::from_iter(ours), theirs, "{flags}: {input}");
+            assert_within!(reports[1].own("heavy"), 50.0..);
+        }
         assert_has!(dir.ok("export --format perf-script"), "task-clock");
     }
 }
