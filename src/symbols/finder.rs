@@ -116,8 +116,13 @@ impl Finder {
     }
 
     /// The file that holds the code of the binary that was mapped from `path`.
-    pub fn image(&self, path: &[u8], id: Option<BuildId>) -> Option<Rc<Binary>> {
-        let identity = Identity { build_id: id, ..Identity::default() };
+    pub fn image(
+        &self,
+        path: &[u8],
+        build_id: Option<BuildId>,
+        code_checksum: Option<u32>,
+    ) -> Option<Rc<Binary>> {
+        let identity = Identity { build_id, code_checksum, ..Identity::default() };
         self.find(path, identity, None)
             .binaries
             .into_iter()

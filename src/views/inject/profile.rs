@@ -95,6 +95,8 @@ pub struct Profiles {
     by_binary: BTreeMap<BinaryKey, Profile>,
     /// The paths of binaries that were needed, and not found.
     missing: BTreeSet<BString>,
+    /// By path, what the recordings have in place of a build id. A list has no field for it.
+    pub(super) code_checksums: BTreeMap<BString, BTreeSet<u32>>,
 }
 
 impl Profiles {
@@ -120,9 +122,18 @@ impl Profiles {
         }
     }
 
+    /// The binary, if it is the build that every recording has under `key`.
+    fn image(&self, key: &BinaryKey, finder: &Finder) -> Option<Rc<Binary>> {
+        let image = |checksum| finder.image(&key.path, key.build_id, checksum);
+        match self.code_checksums.get(&key.path) {
+            Some(all) => all.iter().map(|&it| image(Some(it))).reduce(Option::and)?,
+            None => image(None),
+        }
+    }
+
     pub(super) fn add_list(&mut self, list: &BranchList, finder: &Finder) {
         for (key, paths) in &list.paths {
-            let Some(file) = finder.image(&key.path, key.build_id) else {
+            let Some(file) = self.image(key, finder) else {
                 self.note_missing(&key.path);
                 continue;
             };
@@ -168,7 +179,7 @@ impl Profiles {
             }
         }
         for (key, found) in list.sampled_binaries.iter().zip(profiles.into_iter().skip(1)) {
-            let file = finder.image(&key.path, key.build_id);
+            let file = self.image(key, finder);
             if file.is_none() && (is_spe || key.has_offsets) {
                 self.note_missing(&key.path);
                 continue;

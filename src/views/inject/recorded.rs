@@ -21,6 +21,11 @@ pub fn add(
     gathered: &mut Gathered,
     out: &mut dyn Write,
 ) -> Result<()> {
+    for file in recording.features.files()? {
+        if let Some(checksum) = file.code_checksum {
+            gathered.profiles.code_checksums.entry(file.path).or_default().insert(checksum);
+        }
+    }
     if let Some(section) = recording.features.get(Feature::ETM_BRANCH_LIST) {
         config.warn_that_processes_are_unknown();
         gathered.list.merge(BranchList::parse(section)?, &|key| config.rekey(key))?;

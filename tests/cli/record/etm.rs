@@ -12,10 +12,15 @@ struct Board {
 
 impl Board {
     fn new() -> Result<Board, Skip> {
+        Board::running("-O2 -Wl,--build-id=0xabcd0000")
+    }
+
+    /// One whose program is built with `flags`.
+    fn running(flags: &str) -> Result<Board, Skip> {
         perf_events()?;
         let scratch = Scratch::new();
         scratch.compile("coresight.c", "-shared -fPIC -ldl");
-        let mut run = Emulated::arm64(&scratch, "app", "-O2 -Wl,--build-id=0xabcd0000")?;
+        let mut run = Emulated::arm64(&scratch, "app", flags)?;
         run.truncate(4000);
         let trace = framed(&[run.trace(0x700_0000)]);
         // Five of them wrap around a buffer of one page.
@@ -101,6 +106,19 @@ fn the_profile_is_the_same_however_the_trace_is_stored() {
     for flags in ["--binary libc", "--exclude-pid 117440512"] {
         board.record(&format!("--decode-etm {flags}"));
         assert_eq!(bolt(&board.scratch, ""), "");
+    }
+}
+
+#[test]
+#[cfg(opencsd)]
+fn a_binary_that_was_rebuilt_without_a_build_id_is_not_followed() {
+    use crate::harness::emulated::bolt;
+    for flags in ["", "--decode-etm --binary app$"] {
+        let board = require!(Board::running("-O2 -Wl,--build-id=none"));
+        board.record(flags);
+        assert_eq!(bolt(&board.scratch, ""), board.run.bolt(5), "with `{flags}`");
+        require!(Emulated::arm64(&board.scratch, "app", "-O1 -Wl,--build-id=none"));
+        assert_has!(board.scratch.fails("inject --binary app$"), "cannot find");
     }
 }
 
