@@ -35,6 +35,13 @@ pub struct Thread {
     pub name: ThreadName,
 }
 
+/// What a thread and its process are called.
+#[derive(Clone, Copy)]
+pub struct Names {
+    pub own: ThreadName,
+    pub process: Option<ThreadName>,
+}
+
 #[derive(Default)]
 struct Process {
     space: AddressSpace,
@@ -103,6 +110,11 @@ impl Processes {
     /// What process `pid` is called, if it is alive.
     pub fn process_name(&self, pid: u32) -> Option<ThreadName> {
         self.find(pid).map(|main| main.name).or_else(|| self.processes.get(&pid)?.last_name)
+    }
+
+    /// Those of [`Processes::thread`].
+    pub fn names(&mut self, pid: u32, tid: u32) -> Names {
+        Names { own: self.thread(pid, tid).name, process: self.process_name(pid) }
     }
 
     /// Whether process `pid` has live threads besides its main one.

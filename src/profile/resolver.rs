@@ -12,7 +12,7 @@ use crate::base::intern::{GOLDEN_RATIO, Handle, Memo, boxed_array};
 use crate::base::text;
 use crate::base::text::cat;
 use crate::formats::perfdata::{FileKind, Record, Recording};
-use crate::process::{Processes, ThreadName};
+use crate::process::{Names, Processes, ThreadName};
 use crate::symbols::binary::{OriginalMethod, ProguardMap, SourceFrame};
 use crate::symbols::demangle::without_module_hash;
 use crate::symbols::{Libraries, LibraryId, Location, Mapping, SymbolOptions};
@@ -218,13 +218,11 @@ impl Resolver {
     }
 
     /// The thread under the names that it and its process have now.
-    pub fn thread(&mut self, pid: TaskId, tid: TaskId) -> ThreadId {
-        let own = self.processes.thread(pid.raw(), tid.raw()).name;
-        let [name, process_name] =
-            [Some(own), self.processes.process_name(pid.raw())].map(|name| {
-                let Some(name) = name else { return self.tables.name("unknown") };
-                self.thread_names.get(name, || self.tables.name(self.processes.name(name))).clone()
-            });
+    pub fn thread(&mut self, pid: TaskId, tid: TaskId, names: Names) -> ThreadId {
+        let [name, process_name] = [Some(names.own), names.process].map(|name| {
+            let Some(name) = name else { return self.tables.name("unknown") };
+            self.thread_names.get(name, || self.tables.name(self.processes.name(name))).clone()
+        });
         self.tables.threads.intern(Thread { pid, tid, name, process_name })
     }
 

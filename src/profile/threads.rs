@@ -5,19 +5,31 @@ use rustc_hash::FxHashMap;
 use super::resolver::Resolver;
 use super::tables::{TaskId, Thread, ThreadId};
 use crate::formats::perfdata::Record;
+use crate::process::Names;
+
+/// After its exit record, a thread goes on to free its memory and wake its joiner or parent. Any
+/// later than this, its id is taken to have gone to a stranger.
+const LONGEST_EXIT: u64 = 10_000_000_000;
+
+#[derive(Clone, Copy)]
+struct Exit {
+    time: u64,
+    /// If it was known until then.
+    names: Option<Names>,
+}
 
 /// The latest thread to have some tid.
 struct Life {
     pid: u32,
     reuses: u32,
-    has_exited: bool,
+    exit: Option<Exit>,
     /// Its entry in the tables, as of some generation.
     cached: Option<(u64, ThreadId)>,
 }
 
 impl Life {
     fn new(pid: u32, reuses: u32) -> Life {
-        Life { pid, reuses, has_exited: false, cached: None }
+        Life { pid, reuses, exit: None, cached: None }
     }
 }
 
@@ -34,7 +46,7 @@ pub struct Threads {
 
 impl Threads {
     /// Follows a record, before `resolver` does.
-    pub fn apply(&mut self, record: &Record, resolver: &mut Resolver) {
+    pub fn apply(&mut self, record: &Record, time: u64, resolver: &mut Resolver) {
         match *record {
             Record::Fork(task) if task.tid != task.parent_tid => {
                 self.reuse(task.pid, task.tid, task.pid == task.tid, resolver);
@@ -46,7 +58,11 @@ impl Threads {
             }
             Record::Comm { .. } => {}
             Record::Exit(task) => {
-                self.lives.entry(task.tid).or_insert(Life::new(task.pid, 0)).has_exited = true;
+                let known = resolver.processes.find(task.tid).filter(|it| it.pid == task.pid);
+                let names = known.map(|_| resolver.processes.names(task.pid, task.tid));
+                let life = self.lives.entry(task.tid).or_insert(Life::new(task.pid, 0));
+                // Each event of a recording may have sent one.
+                life.exit.get_or_insert(Exit { time, names });
                 self.pid_reuses.entry(task.pid).or_default();
             }
             _ => return,
@@ -66,7 +82,13 @@ impl Threads {
     }
 
     pub fn has_exited(&self, tid: u32) -> bool {
-        self.lives.get(&tid).is_some_and(|life| life.has_exited)
+        self.lives.get(&tid).is_some_and(|life| life.exit.is_some())
+    }
+
+    /// The process of thread `tid`, if that may still be on its way out at `time`.
+    pub fn exiting(&self, tid: u32, time: u64) -> Option<u32> {
+        let life = self.lives.get(&tid)?;
+        (time.saturating_sub(life.exit?.time) <= LONGEST_EXIT).then_some(life.pid)
     }
 
     /// The thread of a sample.
@@ -95,8 +117,11 @@ impl Threads {
             let reuses = if tid == u32::MAX { 0 } else { life.reuses.saturating_add(1) };
             *life = Life::new(pid, reuses);
         }
+        let last_names = life.exit.and_then(|exit| exit.names);
+        let names = last_names.unwrap_or_else(|| resolver.processes.names(pid, tid));
         let pid = TaskId { reuses: *self.pid_reuses.entry(pid).or_default(), ..TaskId::first(pid) };
-        let thread = resolver.thread(pid, TaskId { reuses: life.reuses, ..TaskId::first(tid) });
+        let thread =
+            resolver.thread(pid, TaskId { reuses: life.reuses, ..TaskId::first(tid) }, names);
         life.cached = Some((self.generation, thread));
         thread
     }

@@ -110,6 +110,21 @@ fn the_whole_system_is_recorded_until_sigterm() {
 
 #[test]
 #[ignore = "needs the guest of tests/device/run"]
+fn a_process_is_still_itself_after_its_exit_record() {
+    let (device, split) = require!(set_up());
+    // It leaves the CPU for the last time as a zombie, and stays one.
+    let script = format!("{split} 1 1000 >/dev/null & echo $! >pid; exec sleep 1");
+    let line = format!("simpleperf record -a -e sched:sched_switch sh -c '{script}'");
+    record(&device, User::Root, &line, "");
+    let pid = device.ok(User::Root, "cat pid");
+    let lines = device.host.ok(&format!("export --format jsonl --include-pid {}", pid.trim()));
+    let last: serde_json::Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+    assert_has!(last["thread"].to_string(), "split");
+    assert_eq!([&last["pid_reuses"], &last["tid_reuses"]], [0, 0]);
+}
+
+#[test]
+#[ignore = "needs the guest of tests/device/run"]
 fn a_users_processes_are_recorded() {
     let (device, split) = require!(set_up());
     let pid = device.ok(User::Shell, &format!("{split} 0 150000 >/dev/null 2>&1 & echo $!"));

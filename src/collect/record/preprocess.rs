@@ -13,7 +13,7 @@ use super::waits::Wait;
 use super::{kernel, moved_text};
 use crate::base::bytes::Cursor;
 use crate::formats::perfdata::{
-    Attr, Extension, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, encode, kind,
+    Attr, Extension, Mmap, RawRecord, Record, RecordHeader, Sample, SampleId, Task, encode, kind,
 };
 use crate::process::{SampleFilter, Selection};
 use crate::symbols::ANONYMOUS_PATH;
@@ -32,6 +32,8 @@ pub struct Preprocessor {
     pub tracer: Option<Tracer>,
     /// The processes whose mappings are all in the records so far.
     described: FxHashSet<u32>,
+    /// The tids that no thread has taken since their exit records. A CPU's events still sample them.
+    exited: FxHashSet<u32>,
     /// The process and thread of the last sample, if no other record has come since.
     last_described: Option<(u32, u32)>,
     /// The trailer for synthesized records: the first event's id, and the latest time.
@@ -64,6 +66,7 @@ impl Preprocessor {
             art: Art::default(),
             tracer: None,
             described: FxHashSet::default(),
+            exited: FxHashSet::default(),
             last_described: None,
             trailer: SampleId { id: first_id, ..SampleId::default() },
             waits: VecDeque::new(),
@@ -182,6 +185,9 @@ impl Preprocessor {
         let record = raw.parse()?;
         self.advance_to(raw.time())?;
         self.last_described = None;
+        if let Record::Fork(Task { tid, .. }) | Record::Comm { tid, .. } = record {
+            self.exited.remove(&tid);
+        }
         match record {
             Record::Extension(Extension::Section(it))
                 if !self.admits_thread(&Sample::at(it.pid, it.tid, it.end)) =>
@@ -189,6 +195,7 @@ impl Preprocessor {
                 return Ok(());
             }
             Record::Exit(task) => {
+                self.exited.insert(task.tid);
                 self.switched_threads.remove(&task.tid);
                 if task.pid == task.tid {
                     self.art.forget(task.pid);
@@ -233,8 +240,9 @@ impl Preprocessor {
             }
             Record::Lost { count, .. } => {
                 self.lost_in_kernel += count;
-                // What was lost may have included mappings.
+                // What was lost may have included mappings and forks.
                 self.described.clear();
+                self.exited.clear();
                 return self.synthesize(|out, attr, id| encode::lost(out, count, attr, id));
             }
             _ => {}
@@ -255,7 +263,11 @@ impl Preprocessor {
         if self.store.processes().find(tid).is_none()
             && let Some(name) = procfs::comm(tid)
         {
-            self.name(pid, tid, &name)?;
+            match self.exited.contains(&tid) {
+                // Only the filters need it. A reader would take it for a new thread's.
+                true => self.store.follow(&Record::Comm { pid, tid, name: &name }),
+                false => self.name(pid, tid, &name)?,
+            }
         }
         Ok(())
     }

@@ -61,7 +61,8 @@ pub struct Live {
 impl Live {
     pub fn take(&mut self, resolver: &mut Resolver, record: &perfdata::Sample, frames: &[FrameId]) {
         let event = self.event_of_id.get(&record.id).copied().unwrap_or(0);
-        let thread = resolver.thread(TaskId::first(record.pid), TaskId::first(record.tid));
+        let names = resolver.processes.names(record.pid, record.tid);
+        let thread = resolver.thread(TaskId::first(record.pid), TaskId::first(record.tid), names);
         self.view.take(resolver, &LiveSample { event, thread, frames, record });
     }
 }

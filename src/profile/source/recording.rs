@@ -79,7 +79,7 @@ pub struct RecordingSource {
     /// By event.
     is_counter_only: Vec<bool>,
     has_cpu: bool,
-    /// Whether a thread has samples after its exit record, as with Linux perf and SPE.
+    /// Whether samples after an exit record need the mappings, as with Linux perf and SPE.
     keeps_exited: bool,
     spe: Option<SpeSamples>,
     chains: CallChains,
@@ -260,7 +260,7 @@ fn follow(
     context: &mut Context,
 ) -> Result<Option<Step>> {
     let record = raw.parse()?;
-    context.threads.apply(&record, &mut context.resolver);
+    context.threads.apply(&record, raw.time(), &mut context.resolver);
     if let Some(labeller) = &mut context.labeller {
         labeller.apply(&record, raw.time(), &mut context.resolver.tables);
     }

@@ -1,14 +1,13 @@
 //! A first pass over a recording for its sections, which are written only when they end.
 
 use anyhow::{Context as _, Result};
-use rustc_hash::FxHashMap;
 
 use super::context::Context;
 use crate::base::ranges::Ranges;
 use crate::base::text::with_commas;
 use crate::formats::perfdata::extension::{Channel, Loss, SECTIONS_KEY, WAKERS_KEY};
 use crate::formats::perfdata::{Extension, Record, Recording, kind};
-use crate::profile::section::{Section, ThreadId};
+use crate::profile::section::Section;
 
 #[derive(Default)]
 pub struct Survey {
@@ -25,8 +24,6 @@ impl Survey {
             return Ok(Survey::default());
         }
         let (mut sections, mut losses) = (Vec::new(), Vec::new());
-        // A section may be written just after its thread has gone.
-        let mut exited: FxHashMap<u32, ThreadId> = FxHashMap::default();
         let Context { threads, resolver, .. } = context;
         let mut records = recording.records();
         let cannot_read = || format!("cannot read {}", recording.name);
@@ -38,11 +35,10 @@ impl Survey {
                 Record::Extension(Extension::Section(it))
                     if pauses.overlaps(&(it.start..it.end)) => {}
                 Record::Extension(Extension::Section(it)) => {
-                    let gone = exited.get(&it.tid).copied().filter(|_| threads.has_exited(it.tid));
                     let section = Section {
                         title: resolver.tables.name(it.title),
                         name: resolver.tables.name(it.name()),
-                        thread: gone.unwrap_or_else(|| threads.get(it.pid, it.tid, resolver)),
+                        thread: threads.get(it.pid, it.tid, resolver),
                         time: it.start..it.end,
                         is_async: it.is_async,
                         is_partial: it.is_partial,
@@ -51,10 +47,7 @@ impl Survey {
                 }
                 Record::Extension(Extension::Loss(loss)) => losses.push(loss),
                 record => {
-                    if let Record::Exit(task) = record {
-                        exited.insert(task.tid, threads.get(task.pid, task.tid, resolver));
-                    }
-                    threads.apply(&record, resolver);
+                    threads.apply(&record, raw.time(), resolver);
                     resolver.apply(&record);
                 }
             }

@@ -12,10 +12,6 @@ use crate::profile::wait::Waker;
 /// The most that ftrace's record of a tracepoint's hit may precede perf's.
 const ONE_HIT: u64 = 200_000;
 
-/// A thread wakes its joiner or parent after its exit record, and first frees its memory. Any later
-/// than this, its id is taken to have gone to a stranger.
-const LONGEST_EXIT: u64 = 10_000_000_000;
-
 #[derive(Default)]
 pub struct Wakeups {
     /// By waker, the wakee of its latest wake-up, while that lacks a stack.
@@ -30,7 +26,6 @@ impl Wakeups {
         context: &mut Context,
     ) -> Option<Step> {
         let &Wakeup { time, wakee, cpu, pid, tid, name, .. } = wakeup;
-        let exiting = context.exited(tid, time.saturating_sub(LONGEST_EXIT)..=time);
         let Context { resolver, threads, .. } = context;
         let stack = wakeup.as_sample().map_or(StackId::EMPTY, |sample| {
             let frames = chains.frames(&sample, resolver);
@@ -46,8 +41,9 @@ impl Wakeups {
             WakeContext::SoftIrq => is_own_softirq(stack, &resolver.tables),
             WakeContext::HardIrq => false,
         };
-        let thread = (is_thread && tid != 0).then(|| match (exiting, name) {
-            (Some(thread), _) => thread,
+        // The recorder takes a thread for a stranger from its exit record on.
+        let thread = (is_thread && tid != 0).then(|| match (threads.exiting(tid, time), name) {
+            (Some(pid), _) => threads.get(pid, tid, resolver),
             (_, []) => threads.get(pid, tid, resolver),
             _ => {
                 let (name, tables) = (resolver.tables.name(name), &mut resolver.tables);

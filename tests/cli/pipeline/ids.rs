@@ -36,6 +36,16 @@ fn the_second_owner_of_an_id_is_numbered_in_every_view() {
 }
 
 #[test]
+fn a_thread_keeps_its_name_while_it_exits() {
+    let mut file = ByName::new(&["cpu-clock"], "/app/libapp.so");
+    (file.pid, file.tid) = (200, 200);
+    file.fork(100, 100).name("compiler").exit();
+    let dir = with(file.samples(1, 1, &["work"]));
+    assert_eq!(dir.report("--sort comm,pid").column("comm"), ["compiler"]);
+    assert_eq!(dir.report("--include-process-name compiler").samples(), 1);
+}
+
+#[test]
 fn a_new_process_has_none_of_the_mappings_of_its_ids_last_owner() {
     let mut file = ByName::new(&["cpu-clock"], "/app/libapp.so");
     (file.pid, file.tid) = (200, 200);
