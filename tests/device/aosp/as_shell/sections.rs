@@ -44,7 +44,8 @@ fn each_kind_of_slow_request_is_explained() {
     let slowest = &record(&phone, &format!("{server} cpu"))["slowest"][0];
     assert_eq!(
         (&slowest["cause"], &slowest["parts"][0]["cpu_users"][0]["thread"]["name"]),
-        (&"runnable".into(), &"hog".into())
+        (&"runnable".into(), &"hog".into()),
+        "{slowest}"
     );
 }
 
