@@ -121,12 +121,21 @@ NAMED void spawn_helper(void) {
     sink++;
 }
 
+// Only root may give the hog a real-time priority, but anyone may lower their own.
+static int is_hog_real_time;
+
+INLINED void give_way_to_the_hog(void) {
+    struct sched_param none = {0};
+    if (!is_hog_real_time) sched_setscheduler(0, SCHED_IDLE, &none);
+    sem_post(&wanted);
+}
+
 void *volatile leaked;
 
 NAMED void handle_request(int is_slow) {
     if (is_slow && is("compute")) rebuild_table();
     if (is_slow && is("disk")) spawn_helper();
-    if (is_slow && is("cpu")) sem_post(&wanted);
+    if (is_slow && is("cpu")) give_way_to_the_hog();
     look_up();
     leaked = malloc(100);
     work(1);
@@ -158,8 +167,7 @@ int main(int count, char **words) {
     for (int i = 0; i < 4; i++) sem_init(all[i], 0, 0);
     pthread_create(&helpers[0], NULL, janitor, NULL);
     pthread_create(&helpers[1], NULL, loader, NULL);
-    // The hog preempts us at once, if we may make it so.
-    if (is("cpu")) pthread_setschedparam(helpers[0], SCHED_FIFO, &(struct sched_param){1});
+    if (is("cpu")) is_hog_real_time = !pthread_setschedparam(helpers[0], SCHED_FIFO, &(struct sched_param){1});
     do {
         mark('S', "round");
         for (int number = 0; number < REQUESTS; number++) {
